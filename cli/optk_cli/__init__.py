@@ -1,0 +1,1 @@
+"""The optk command line. Nothing else prints."""

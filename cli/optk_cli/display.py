@@ -1,0 +1,118 @@
+"""A job's events on standard error: live bars in a terminal, a plain line now and then elsewhere."""
+
+import re
+import time
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, TaskID, TextColumn
+from rich.progress import Progress as Bars
+from rich.table import Column
+from rich.text import Text
+
+from optk.events import Evaluated, Event, Job, Note, Progress, Result, Started, Stepped
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLAIN_SECONDS = 15
+_SMOOTHING = 0.9
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Text that may come from a user's file: no markup, and control codes spelt out."""
+    return Text(_CONTROL.sub(lambda code: ascii(code[0])[1:-1], str(text)), style=style)
+
+
+def number(name: str, value: float) -> str:
+    return f"{value:.4f}" if name.endswith("loss") else f"{value:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class Display:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.run_folder: Path | None = None
+        self._bars = Bars(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=None),
+            TextColumn("{task.fields[detail]}", markup=False, table_column=Column(overflow="fold")),
+            console=console,
+            transient=True,
+            expand=True,
+            refresh_per_second=2,
+            redirect_stdout=False,
+        )
+        self._phases: dict[str, tuple[TaskID, float]] = {}
+        self._said: set[str] = set()
+        self._printed_at = time.monotonic()
+        self._weight = self._loss = self._tokens = self._seconds = 0.0
+
+    def follow(self, job: Job[Result]) -> Result:
+        if self.console.is_interactive:
+            self._bars.start()
+        try:
+            while True:
+                self._show(next(job))
+        except StopIteration as end:
+            result: Result = end.value
+            return result
+        finally:
+            job.close()
+            if self.console.is_interactive:
+                self._bars.stop()
+
+    def _show(self, event: Event) -> None:
+        match event:
+            case Note(text) if text not in self._said:
+                self._said.add(text)
+                self._print(text)
+            case Started(folder):
+                self.run_folder = folder
+                self._print(f"Writing to {folder}")
+                self._bar("Training", 0, None, "")
+            case Progress(phase, done, total):
+                detail = f"{done / total:.0%}" if total else ""
+                if total and done and phase in self._phases:
+                    spent = time.monotonic() - self._phases[phase][1]
+                    detail += f"  {duration(spent * (total - done) / done)} left"
+                self._bar(phase, done, total, detail)
+            case Stepped():
+                self._bar("Training", event.step, event.steps, self._describe(event))
+            case Evaluated(step, metrics):
+                scores = "  ".join(f"{k} {number(k, value)}" for k, value in metrics.items())
+                self._print(f"Step {step:,}, dev:  {scores}")
+
+    def _describe(self, event: Stepped) -> str:
+        """Loss and speed are running averages, since single steps vary too much to read."""
+        if not event.skipped:
+            self._weight = _SMOOTHING * self._weight + 1
+            self._loss += (event.loss - self._loss) / self._weight
+            self._tokens += (event.tokens - self._tokens) / self._weight
+            self._seconds += (event.seconds - self._seconds) / self._weight
+        speed = self._tokens / self._seconds if self._seconds else 0
+        return (
+            f"{event.step:,}/{event.steps:,}  loss {self._loss:.3f}  lr {event.lr:.1e}  "
+            f"{speed:,.0f} tok/s  {duration((event.steps - event.step) * self._seconds)} left"
+        )
+
+    def _bar(self, phase: str, done: int, total: int | None, detail: str) -> None:
+        now = time.monotonic()
+        if phase not in self._phases:
+            self._phases[phase] = (
+                self._bars.add_task(plain(phase).plain, total=total, detail=""),
+                now,
+            )
+        bar = self._phases[phase][0]
+        self._bars.update(bar, completed=done, total=total, detail=detail)
+        if done == total:
+            self._bars.remove_task(bar)
+            del self._phases[phase]
+        elif not self.console.is_interactive and now - self._printed_at > _PLAIN_SECONDS and detail:
+            self._printed_at = now
+            self._print(f"{phase}  {detail}")
+
+    def _print(self, text: str) -> None:
+        self.console.print(plain(text), soft_wrap=True)

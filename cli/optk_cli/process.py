@@ -1,0 +1,33 @@
+"""Settings for a whole process, which a library must not make on import."""
+
+import ctypes
+import os
+import platform
+import signal
+from types import FrameType
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+class Stopped(BaseException):
+    """A signal asked the process to end."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def prepare_process() -> None:
+    # The hub client's own bars and warnings would break into the display.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    if platform.libc_ver()[0] == "glibc":
+        # glibc returns each large tensor to the kernel, and the next step pays the page faults.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    raise Stopped(number)

@@ -1,0 +1,1 @@
+"""Pretrain, fine-tune and evaluate GPT-1 and BERT from YAML recipes."""

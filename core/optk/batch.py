@@ -1,0 +1,111 @@
+"""Examples, and the flat, padding-free batch that the model reads."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Integers: TypeAlias = NDArray[np.integer[Any]]
+
+
+class Targets(NamedTuple):
+    """What one loss term reads in one example: a label for each of these positions."""
+
+    positions: Integers
+    labels: Integers
+
+
+class BatchTargets(NamedTuple):
+    """What one loss term reads in a batch: a label for each of these rows."""
+
+    rows: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True)
+class Example:
+    """One sequence. All examples of a task name the same terms, if need be with no targets."""
+
+    tokens: Integers
+    targets: Mapping[str, Targets]
+    second_segment: int | None = None  # the position at which segment 1 starts
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Sequences laid end to end. After the examples may come one filler that no loss reads."""
+
+    tokens: Tensor  # [tokens]
+    positions: Tensor  # [tokens], within the sequence
+    segments: Tensor  # [tokens]
+    sequences: Tensor  # [tokens], the sequence that each token belongs to
+    lengths: Integers  # [sequences], on the host so that reading them never waits for a GPU
+    examples: int
+    targets: Mapping[str, BatchTargets]
+
+
+def pack(examples: Sequence[Example], device: torch.device) -> Batch:
+    """Lay examples end to end."""
+    runs = [example.tokens for example in examples]
+    if filler := _filler(sum(map(len, runs))):
+        runs.append(np.zeros(filler, np.int64))
+    lengths = np.array([len(run) for run in runs])
+    starts = np.cumsum(lengths) - lengths
+    sequences = np.repeat(np.arange(len(runs)), lengths)
+    positions = np.arange(len(sequences)) - starts[sequences]
+    positions[sequences == len(examples)] = 0  # the filler may be longer than the model's context
+    segments = np.zeros_like(positions)
+    for example, start in zip(examples, starts, strict=False):
+        if example.second_segment is not None:
+            segments[start + example.second_segment : start + len(example.tokens)] = 1
+
+    def tensor(*parts: Integers) -> Tensor:
+        return torch.from_numpy(np.concatenate(parts, dtype=np.int64)).to(device, non_blocking=True)
+
+    def gather(term: str) -> BatchTargets:
+        each = [example.targets[term] for example in examples]
+        rows = [start + targets.positions for targets, start in zip(each, starts, strict=False)]
+        return BatchTargets(tensor(*rows), tensor(*(targets.labels for targets in each)))
+
+    return Batch(
+        tokens=tensor(*runs),
+        positions=tensor(positions),
+        segments=tensor(segments),
+        sequences=tensor(sequences),
+        lengths=lengths,
+        examples=len(examples),
+        targets={term: gather(term) for term in examples[0].targets},
+    )
+
+
+def _filler(tokens: int) -> int:
+    """Matrix libraries build a kernel for each shape: allow 32 sizes between two powers of two."""
+    return -tokens % (1 << max(tokens.bit_length() - 6, 0))
+
+
+def micro_batches(examples: Iterable[Example], token_budget: int) -> Iterator[list[Example]]:
+    """Cut examples, in order, into lists within the budget. A longer example goes alone."""
+    chosen: list[Example] = []
+    tokens = 0
+    for example in examples:
+        if chosen and tokens + len(example.tokens) > token_budget:
+            yield chosen
+            chosen, tokens = [], 0
+        chosen.append(example)
+        tokens += len(example.tokens)
+    if chosen:
+        yield chosen
+
+
+def count_targets(examples: Iterable[Example]) -> Counter[str]:
+    """The number that each loss term's sum is divided by."""
+    counts: Counter[str] = Counter()
+    for example in examples:
+        for term, targets in example.targets.items():
+            counts[term] += len(targets.labels)
+    return counts

@@ -1,0 +1,132 @@
+"""Finding users' files, and reading them as text or as records."""
+
+import codecs
+import glob
+import hashlib
+import io
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import webencodings
+from pydantic_core import from_json
+from xopen import xopen
+
+from optk.errors import InputError
+
+JSON_LINES = (".jsonl", ".ndjson")
+RECORDS = (*JSON_LINES, ".parquet")
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+
+
+def kind_of(path: Path) -> str:
+    """The extension that names the format: `.jsonl` for `A.JSONL.gz`."""
+    compressed = path.suffix.lower() in _COMPRESSIONS
+    return (path.with_suffix("") if compressed else path).suffix.lower()
+
+
+def find_files(names: Sequence[str], kinds: Collection[str]) -> tuple[list[Path], list[Path]]:
+    """The files that these paths and globs name, and those in their folders of another kind."""
+    taken, passed = [], []
+    for name in names:
+        matches = [name] if Path(name).exists() else glob.glob(name, recursive=True)  # noqa: PTH207
+        if not matches:
+            raise InputError(f"{name} matches no file or folder.")
+        for path in sorted(map(Path, matches)):
+            if not path.is_dir():
+                if not path.is_file():
+                    raise InputError(f"{path} is not a regular file. Save its contents to one.")
+                taken.append(path)
+                continue
+            # glob follows linked folders, and leaves hidden files out.
+            inside = glob.glob("**", root_dir=path, recursive=True)  # noqa: PTH207
+            for file in filter(Path.is_file, (path / each for each in sorted(inside))):
+                (taken if kind_of(file) in kinds else passed).append(file)
+    if not taken:
+        raise InputError(f"{', '.join(names)} holds no files of the kinds {', '.join(kinds)}.")
+    return list(dict.fromkeys(taken)), passed
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_chunks(path: Path, encoding: str) -> Iterator[str]:
+    """A file's text in pieces, with `\\n` for any line end. A byte-order mark beats `encoding`."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    remedy = "Save it as UTF-8, or name its encoding, as in --set data.encoding=cp1252"
+    line = 1
+    try:
+        with _opened(path) as file:
+            blocks = iter(lambda: file.read(1 << 20), b"")
+            codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+            for chunk in webencodings.iter_decode(blocks, codec, errors="strict")[0]:
+                if "\0" in chunk:
+                    raise InputError(f"{path} holds NUL bytes, so it is not text. {remedy}")
+                chunk = newlines.decode(chunk)
+                line += chunk.count("\n")
+                yield chunk
+    except UnicodeDecodeError as error:
+        line += error.object.count(b"\n", 0, error.start)
+        raise InputError(f"{path}, line {line}: this is not {error.encoding}. {remedy}") from error
+    yield newlines.decode("", final=True)
+
+
+def read_json_document(path: Path, encoding: str) -> Any:
+    return _parse("".join(read_chunks(path, encoding)), str(path))
+
+
+def read_records(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each record of a Parquet or JSON Lines file, with where it stands."""
+    if kind_of(path) == ".parquet":
+        for number, row in enumerate(_parquet_rows(path), 1):
+            yield f"{path}, row {number}", row
+        return
+    for number, line in enumerate(_lines(read_chunks(path, encoding)), 1):
+        if line.strip():
+            where = f"{path}, line {number}"
+            record = _parse(line, where)
+            if not isinstance(record, dict):
+                raise InputError(f'{where} must hold one JSON object, such as {{"text": "..."}}.')
+            yield where, record
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            yield file
+    except (InputError, UnicodeDecodeError):
+        raise
+    except Exception as error:  # each compression and format has errors of its own
+        raise InputError(f"{path} cannot be read: {error}") from error
+
+
+def _parse(text: str, where: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise InputError(f"{where} is not valid JSON: {error}.") from error
+
+
+def _lines(chunks: Iterator[str]) -> Iterator[str]:
+    pending: list[str] = []
+    for chunk in chunks:
+        *ended, rest = chunk.split("\n")
+        for line in ended:
+            yield "".join([*pending, line])
+            pending = []
+        pending.append(rest)
+    yield "".join(pending)
+
+
+def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+    from pyarrow import parquet
+
+    with _opened(path) as file:
+        # Parquet is read from its end, which a compressed stream cannot seek to cheaply.
+        source = io.BytesIO(file.read()) if path.suffix.lower() in _COMPRESSIONS else path
+        for rows in parquet.ParquetFile(source).iter_batches(batch_size=1024):
+            yield from rows.to_pylist()

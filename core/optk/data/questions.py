@@ -1,0 +1,136 @@
+"""Reading questions in SQuAD's official form, or as flat records like the hub's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from optk.data.files import RECORDS, kind_of, read_json_document, read_records
+from optk.errors import InputError
+from optk.events import Job, Note
+
+QUESTION_KINDS = (".json", *RECORDS)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    text: str
+    context: str
+    answers: tuple[str, ...]  # none in a file without labels
+    answer_start: int  # of the first answer, in characters
+
+
+class _Answer(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    text: str
+    answer_start: int | None = None
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    id: str | None = None
+    question: str
+    context: str
+    answers: list[_Answer] = []
+
+    @field_validator("answers", mode="before")
+    @classmethod
+    def _one_by_one(cls, answers: Any) -> Any:
+        """The hub holds a list of texts and a list of starts."""
+        if isinstance(answers, dict) and isinstance(texts := answers.get("text"), list):
+            starts = answers.get("answer_start")
+            starts = starts if isinstance(starts, list) and starts else [None] * len(texts)
+            return [{"text": t, "answer_start": s} for t, s in zip(texts, starts, strict=True)]
+        return [answers] if isinstance(answers, dict) else answers or []
+
+
+def read_questions(paths: Sequence[Path], encoding: str) -> Job[list[Question]]:
+    questions: dict[str, Question] = {}
+    mended = 0
+    for path in paths:
+        for where, values in _records(path, encoding):
+            record = _checked(values, where)
+            name = record.id or str(len(questions) + 1)
+            if name in questions:
+                raise InputError(f"{where}: the id {name} is used twice. Give each its own.")
+            answers, start = tuple(answer.text for answer in record.answers), 0
+            if answers:
+                start = _answer_start(record, f"{path}, question {name}")
+                mended += start != record.answers[0].answer_start
+            questions[name] = Question(name, record.question, record.context, answers, start)
+    source = ", ".join(map(str, paths))
+    if not questions:
+        raise InputError(f"{source} holds no questions.")
+    unanswered = [question.id for question in questions.values() if not question.answers]
+    if 0 < len(unanswered) < len(questions):
+        raise InputError(
+            f"{source}: {len(unanswered):,} question(s) have no answer, the first with the id "
+            f"{unanswered[0]}. The task squad is SQuAD 1.1, where each has one: leave them out."
+        )
+    if mended:
+        yield Note(f"{source}: mended {mended:,} answer_start value(s) that missed the answer.")
+    return list(questions.values())
+
+
+def _answer_start(record: _Record, where: str) -> int:
+    text, start, context = record.answers[0].text, record.answers[0].answer_start, record.context
+    if not text.strip():
+        raise InputError(f"{where}: the answer is empty.")
+    if start is not None and start >= 0 and context.startswith(text, start):
+        return start
+    first = context.find(text)
+    if first < 0 or first != context.rfind(text):
+        how_often = "nowhere" if first < 0 else "more than once"
+        raise InputError(
+            f"{where}: answer_start {start} does not point at {text!r}, which occurs "
+            f"{how_often} in the context. Correct it; it counts characters from 0."
+        )
+    return first
+
+
+def _checked(values: Any, where: str) -> _Record:
+    if isinstance(values, dict):
+        values = {key.strip().lower(): value for key, value in values.items()}
+    try:
+        return _Record.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "record"
+        raise InputError(
+            f"{where}: {field}: {first['msg']}. A question needs `context` and `question`, and "
+            "to be learned or scored, `answers` with `text` and `answer_start`."
+        ) from error
+
+
+def _records(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
+    if kind_of(path) in RECORDS:
+        yield from read_records(path, encoding)
+        return
+    if kind_of(path) != ".json":
+        raise InputError(f"{path}: questions must be in .json, .jsonl or .parquet files.")
+    try:
+        document = read_json_document(path, encoding)
+    except InputError as error:
+        if "trailing characters" not in str(error):
+            raise
+        yield from read_records(path, encoding)  # `datasets` names its JSON Lines .json
+        return
+    if isinstance(document, dict):
+        document = document.get("data", [document])
+    for number, item in enumerate(_listed(document, f"{path}: data"), 1):
+        if not isinstance(item, dict) or "paragraphs" not in item:
+            yield f"{path}, record {number}", item
+            continue
+        for place, paragraph in enumerate(_listed(item["paragraphs"], f"{path}: paragraphs"), 1):
+            where = f"{path}, article {number}, paragraph {place}"
+            for question in _listed(paragraph.get("qas"), f"{where}: qas"):
+                yield where, {"context": paragraph.get("context"), **question}
+
+
+def _listed(value: Any, what: str) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise InputError(f"{what} must be a list of objects, as in SQuAD's own files.")
+    return value

@@ -1,0 +1,77 @@
+"""What a job reports while it runs.
+
+A job is a generator: it yields events and returns its result.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should know."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a long phase has come. It is over when `done` reaches `total`."""
+
+    phase: str
+    done: int = 0
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Started:
+    """The run folder exists, and training is about to begin."""
+
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """One training step. `skipped` says that it was not finite and changed no weight."""
+
+    step: int
+    steps: int
+    loss: float
+    lr: float
+    gradient_norm: float
+    tokens: int
+    seconds: float
+    skipped: bool
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """The dev metrics after a step."""
+
+    step: int
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A checkpoint is whole on disk."""
+
+    step: int
+    best: bool
+
+
+Event: TypeAlias = Note | Progress | Started | Stepped | Evaluated | Saved
+Result = TypeVar("Result")
+Job: TypeAlias = Generator[Event, None, Result]
+
+
+def finish(job: Job[Result]) -> Result:
+    """Run a job to its end, ignoring its events."""
+    while True:
+        try:
+            next(job)
+        except StopIteration as end:
+            result: Result = end.value
+            return result

@@ -1,0 +1,1 @@
+"""The transformer, its heads, and the folders that hold them."""

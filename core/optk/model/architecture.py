@@ -1,0 +1,57 @@
+"""The numbers that fix a model's shape, and the five settings that part GPT-1 from BERT."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from optk.errors import InputError
+from optk.recipe.presets import HEAD_SIZE, Family, Preset
+from optk.recipe.schema import ModelSettings
+
+
+@dataclass(frozen=True)
+class Architecture:
+    family: Family
+    vocab_size: int
+    layers: int
+    hidden: int
+    heads: int
+    feed_forward: int
+    positions: int
+    gelu: Literal["tanh", "erf"]
+    norm_eps: float
+    segments: int
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+
+    @property
+    def causal(self) -> bool:
+        return self.family == "gpt"
+
+    @property
+    def embedding_norm(self) -> bool:
+        return self.family == "bert"
+
+
+def from_preset(
+    preset: Preset, sizes: ModelSettings, vocab_size: int, max_length: int = 0
+) -> Architecture:
+    """A preset, with the sizes that a recipe overrides."""
+    hidden = sizes.hidden or preset.hidden
+    heads = sizes.heads or max(hidden // HEAD_SIZE, 1)
+    if hidden % heads:
+        raise InputError(
+            f"model.hidden ({hidden}) must be a multiple of model.heads ({heads}). Change either."
+        )
+    gpt = preset.family == "gpt"
+    return Architecture(
+        family=preset.family,
+        vocab_size=vocab_size,
+        layers=sizes.layers or preset.layers,
+        hidden=hidden,
+        heads=heads,
+        feed_forward=sizes.feed_forward or 4 * hidden,
+        positions=sizes.positions or max(512, max_length),
+        gelu="tanh" if gpt else "erf",
+        norm_eps=1e-5 if gpt else 1e-12,
+        segments=0 if gpt else 2,
+    )

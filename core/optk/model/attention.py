@@ -1,0 +1,180 @@
+"""softmax(Q Kᵀ / √d) V within each sequence of a flat batch, by one of two back ends."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from optk.batch import Integers
+from optk.model.architecture import Architecture
+from optk.model.dropout import keep_mask
+
+# [tokens, 3, heads, head_size] and a dropout rate, to [tokens, heads, head_size].
+Attention: TypeAlias = Callable[[Tensor, float], Tensor]
+
+_LENGTH_STEP = 16  # few shapes, and whole vector registers
+_GROUP_SCORES = 1 << 20  # a group's scores should stay in the processor's cache
+_GROUP_WASTE = 1 << 16  # this many padded scores cost as much as one more group's calls
+
+
+def plan_attention(lengths: Integers, architecture: Architecture, like: Tensor) -> Attention:
+    """Lay a batch out once, for all blocks, on the device and in the precision of `like`."""
+    head_size = architecture.hidden // architecture.heads
+    if (
+        like.is_cuda
+        and like.dtype == torch.bfloat16
+        and head_size % 8 == 0
+        and head_size <= 192
+        and torch.backends.cuda.is_flash_attention_available()
+        and torch.cuda.get_device_capability(like.device) >= (8, 0)
+    ):
+        return FlashAttention(lengths, architecture.causal, like.device)
+    return GroupedAttention(lengths, architecture.heads, architecture.causal, like)
+
+
+class FlashAttention:
+    """Variable-length flash attention, for CUDA."""
+
+    def __init__(self, lengths: Integers, causal: bool, device: torch.device) -> None:
+        boundaries = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+        self.boundaries = torch.from_numpy(boundaries).to(device, non_blocking=True)
+        self.longest = int(lengths.max())
+        self.causal = causal
+
+    def __call__(self, qkv: Tensor, rate: float) -> Tensor:
+        # The operator beneath torch's varlen_attn, which does not pass a dropout rate on.
+        output: Tensor = torch.ops.aten._flash_attention_forward(
+            *qkv.unbind(1),
+            cum_seq_q=self.boundaries,
+            cum_seq_k=self.boundaries,
+            max_q=self.longest,
+            max_k=self.longest,
+            dropout_p=rate,
+            is_causal=self.causal,
+            return_debug_mask=False,
+        )[0]
+        return output
+
+
+class _Group(NamedTuple):
+    slots: slice  # its rows, ordered by sequence, head and position
+    length: int
+    bias: Tensor  # -inf at the keys that a query may not see
+
+    def of(self, rows: Tensor) -> Tensor:
+        """[..., slots, head_size] to this group's [..., sequences * heads, length, head_size]."""
+        return rows[..., self.slots, :].view(*rows.shape[:-2], -1, self.length, rows.shape[-1])
+
+
+class GroupedAttention:
+    """Batched products over sequences of like length, each group padded to its longest.
+
+    A row is one head of one token. A slot is a row's place in its group, or padding.
+    """
+
+    def __init__(self, lengths: Integers, heads: int, causal: bool, like: Tensor) -> None:
+        starts = np.cumsum(lengths) - lengths
+        self.groups: list[_Group] = []
+        layouts = []
+        used = 0
+        for members, length in _group_by_length(lengths, heads):
+            position = np.arange(length)
+            padded = position >= lengths[members, None, None]  # [sequences, 1, length]
+            rows = (starts[members, None, None] + position) * heads + np.arange(heads)[:, None]
+            layouts.append(np.where(padded, -1, rows).ravel())
+            # Padding comes last, so the causal mask hides it too.
+            unseen = position > position[:, None] if causal else padded.repeat(heads, axis=0)
+            bias = torch.from_numpy(np.where(unseen, np.float32("-inf"), np.float32(0))).to(like)
+            self.groups.append(_Group(slice(used, used + rows.size), length, bias))
+            used += rows.size
+
+        row_of_slot = np.concatenate(layouts)
+        padding = np.flatnonzero(row_of_slot < 0)
+        slot_of_row = np.empty(lengths.sum() * heads + 1, np.int64)
+        slot_of_row[row_of_slot] = np.arange(used)  # padding lands in the spare last place
+        slot_of_row = slot_of_row[:-1]
+        row_of_slot[padding] = 0
+        part = np.arange(3)[:, None]  # query, key, value
+        token, head = np.divmod(row_of_slot, heads)
+
+        def index(array: Integers) -> Tensor:
+            return torch.from_numpy(array.ravel()).to(like.device, non_blocking=True)
+
+        self.padding = index(padding)
+        self.row_of_slot = index(row_of_slot)
+        self.slot_of_row = index(slot_of_row)
+        self.qkv_row_of_slot = index((token * 3 + part) * heads + head)
+        self.qkv_slot_of_row = index(slot_of_row.reshape(-1, 1, heads) + part * used)
+
+    def __call__(self, qkv: Tensor, rate: float) -> Tensor:
+        output: Tensor = _GroupedProducts.apply(qkv, self, rate)
+        return output
+
+
+def _group_by_length(lengths: Integers, heads: int) -> Iterator[tuple[list[int], int]]:
+    rounded = (lengths + -lengths % _LENGTH_STEP).tolist()
+    members: list[int] = []
+    longest = waste = 0
+    for sequence in np.argsort(-lengths, kind="stable").tolist():
+        waste += heads * (longest**2 - rounded[sequence] ** 2)
+        full = (len(members) + 1) * heads * longest**2 > _GROUP_SCORES
+        if members and (full or waste > _GROUP_WASTE):
+            yield members, longest
+            members = []
+        if not members:
+            longest, waste = rounded[sequence], 0
+        members.append(sequence)
+    yield members, longest
+
+
+class _GroupedProducts(torch.autograd.Function):
+    """Both passes by hand: autograd would copy every group twice more, and keep more."""
+
+    @staticmethod
+    def forward(ctx: Any, qkv: Tensor, plan: GroupedAttention, rate: float) -> Tensor:
+        tokens, _, heads, size = qkv.shape
+        slots = qkv.reshape(-1, size).index_select(0, plan.qkv_row_of_slot).view(3, -1, size)
+        slots[0].mul_(size**-0.5)
+        if rate:
+            slots[2].mul_(1 / (1 - rate))  # V is smaller than the weights that it multiplies
+        output = torch.empty_like(slots[0])
+        saved: list[Tensor | None] = []
+        for group in plan.groups:
+            query, key, value = group.of(slots)
+            weights = torch.bmm(query, key.mT).add_(group.bias).softmax(-1)
+            keep = keep_mask(weights, rate) if rate else None
+            torch.bmm(weights if keep is None else weights * keep, value, out=group.of(output))
+            if ctx.needs_input_grad[0]:
+                saved += [weights, keep]
+        ctx.save_for_backward(slots, *saved)
+        ctx.plan, ctx.rate = plan, rate
+        return output.index_select(0, plan.slot_of_row).view(tokens, heads, size)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        tokens, heads, size = gradient.shape
+        plan: GroupedAttention = ctx.plan
+        slots, *saved = ctx.saved_tensors
+        d_outputs = gradient.reshape(-1, size).index_select(0, plan.row_of_slot)
+        d_outputs.index_fill_(0, plan.padding, 0)
+        d_slots = torch.empty_like(slots)
+        for group, weights, keep in zip(plan.groups, saved[::2], saved[1::2], strict=True):
+            query, key, value = group.of(slots)
+            d_query, d_key, d_value = group.of(d_slots)
+            d_output = group.of(d_outputs)
+            d_weights, kept = torch.bmm(d_output, value.mT), weights
+            if keep is not None:
+                kept = keep.to(weights.dtype)
+                d_weights.mul_(kept)
+                kept.mul_(weights)
+            d_scores = torch._softmax_backward_data(d_weights, weights, -1, weights.dtype)
+            torch.bmm(kept.mT, d_output, out=d_value)
+            torch.bmm(d_scores, key, out=d_query)
+            torch.bmm(d_scores.mT, query, out=d_key)
+        d_slots[0].mul_(size**-0.5)
+        if ctx.rate:
+            d_slots[2].mul_(1 / (1 - ctx.rate))
+        d_qkv = d_slots.view(-1, size).index_select(0, plan.qkv_slot_of_row)
+        return d_qkv.view(tokens, 3, heads, size), None, None

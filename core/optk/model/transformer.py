@@ -1,0 +1,78 @@
+"""The one transformer: post-LayerNorm blocks over a flat run of tokens."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from optk.batch import Batch
+from optk.model.architecture import Architecture
+from optk.model.attention import Attention, plan_attention
+from optk.model.dropout import dropout
+
+
+class LayerNorm(nn.LayerNorm):
+    """Keeps its gain and bias in fp32, whatever the precision of its input."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture.hidden, architecture.norm_eps)
+
+    def forward(self, input: Tensor) -> Tensor:
+        # The CPU kernel needs fp32 gains to sum their gradient in fp32; CUDA's needs one type.
+        dtype = input.dtype if input.is_cuda else self.weight.dtype
+        gain, bias = self.weight.to(dtype), self.bias.to(dtype)
+        return F.layer_norm(input, self.normalized_shape, gain, bias, self.eps)
+
+
+def gelu(x: Tensor, architecture: Architecture) -> Tensor:
+    return F.gelu(x, approximate="tanh" if architecture.gelu == "tanh" else "none")
+
+
+class Block(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        hidden = architecture.hidden
+        self.qkv = nn.Linear(hidden, 3 * hidden)
+        self.attention_out = nn.Linear(hidden, hidden)
+        self.attention_norm = LayerNorm(architecture)
+        self.expand = nn.Linear(hidden, architecture.feed_forward)
+        self.contract = nn.Linear(architecture.feed_forward, hidden)
+        self.feed_forward_norm = LayerNorm(architecture)
+
+    def forward(self, x: Tensor, attend: Attention, rows: Tensor | None) -> Tensor:
+        """[tokens, hidden] to the same, or to [rows, hidden]."""
+        shape = self.architecture
+        rate, attention_rate = (shape.dropout, shape.attention_dropout) if self.training else (0, 0)
+        attended = attend(self.qkv(x).view(len(x), 3, shape.heads, -1), attention_rate).flatten(1)
+        if rows is not None:
+            x, attended = x.index_select(0, rows), attended.index_select(0, rows)
+        x = self.attention_norm(x + dropout(self.attention_out(attended), rate))
+        x = self.feed_forward_norm(x + dropout(self.contract(gelu(self.expand(x), shape)), rate))
+        return x
+
+
+class Transformer(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        hidden = architecture.hidden
+        self.tokens = nn.Embedding(architecture.vocab_size, hidden)
+        self.positions = nn.Embedding(architecture.positions, hidden)
+        self.segments = (
+            nn.Embedding(architecture.segments, hidden) if architecture.segments else None
+        )
+        self.embedding_norm = (
+            LayerNorm(architecture) if architecture.embedding_norm else nn.Identity()
+        )
+        self.blocks = nn.ModuleList(Block(architecture) for _ in range(architecture.layers))
+
+    def forward(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
+        """The last block's vector for each token, or only for `rows`, which saves work."""
+        x: Tensor = self.tokens(batch.tokens) + self.positions(batch.positions)
+        if self.segments is not None:
+            x = x + self.segments(batch.segments.clamp(max=self.architecture.segments - 1))
+        x = self.embedding_norm(x).to(self.get_parameter("blocks.0.qkv.weight").dtype)
+        x = dropout(x, self.architecture.dropout if self.training else 0)
+        attend = plan_attention(batch.lengths, self.architecture, x)
+        for number, block in enumerate(self.blocks, 1):
+            x = block(x, attend, rows if number == len(self.blocks) else None)
+        return x

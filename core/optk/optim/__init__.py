@@ -1,0 +1,1 @@
+"""How it is learned: update rules and schedules."""

@@ -1,0 +1,147 @@
+"""Every key of a recipe, with its type, range and default."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("not the name of a text encoding, such as utf-8 or cp1252") from None
+    return name
+
+
+SAMPLE = "sample"  # in place of a path: the questions that ship with optk
+
+Count: TypeAlias = Annotated[int, Field(gt=0)]
+Positive: TypeAlias = Annotated[float, Field(gt=0)]
+Share: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
+Name: TypeAlias = Annotated[str, Field(min_length=1)]
+Paths: TypeAlias = Annotated[list[Name], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class CausalLMSettings(Section):
+    pretraining: ClassVar[bool] = True
+    name: Literal["causal-lm"] = "causal-lm"
+
+
+class MaskingSettings(Section):
+    pretraining: ClassVar[bool] = True
+    mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.15
+    whole_words: bool = False
+
+
+class MaskedLMSettings(MaskingSettings):
+    name: Literal["mlm"] = "mlm"
+
+
+class NextSentenceSettings(MaskingSettings):
+    name: Literal["mlm-nsp"] = "mlm-nsp"
+    negatives: Literal["anywhere", "same-document"] = "anywhere"
+
+
+class SquadSettings(Section):
+    pretraining: ClassVar[bool] = False
+    name: Literal["squad"] = "squad"
+    max_question: Count = 64
+    max_answer: Count = 30
+    doc_stride: Count = 128
+
+
+TaskSettings: TypeAlias = CausalLMSettings | MaskedLMSettings | NextSentenceSettings | SquadSettings
+TASK_SETTINGS: dict[str, type[TaskSettings]] = {
+    settings().name: settings for settings in get_args(TaskSettings)
+}
+
+
+class ModelSettings(Section):
+    SIZES: ClassVar = ("layers", "hidden", "heads", "feed_forward", "positions")
+
+    name: Name
+    pretrained: bool | None = None
+    layers: Count | None = None
+    hidden: Count | None = None
+    heads: Count | None = None
+    feed_forward: Count | None = None
+    positions: Count | None = None
+    dropout: Share | None = None
+    init_std: Positive = 0.02
+
+
+class TokenizerSettings(Section):
+    path: Name | None = None
+    vocab_size: Annotated[int, Field(ge=300)] = 30_000  # 256 pieces are single bytes
+    max_unknown: Annotated[float, Field(ge=0, le=1)] = 0.02
+
+
+class DataSettings(Section):
+    train: Paths = []
+    dev: Paths = []
+    max_length: Annotated[int, Field(ge=8)] = 128
+    holdout: Share = 0.05
+    max_train: Count | None = None
+    max_dev: Count | None = None
+    document: Literal["file", "line", "block"] = "file"
+    text_column: Name | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+
+
+class TrainSettings(Section):
+    steps: Count | None = None
+    epochs: Positive | None = None
+    batch_size: Count = 32
+    token_budget: Count | None = None
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    log_every: Count = 10
+    eval_every: Count | None = None
+    save_every: Count | None = None
+    keep_checkpoints: Count = 2
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("give steps or epochs, not both")
+        return self
+
+
+class OptimizerSettings(Section):
+    name: Literal["adamw", "bert-adam"] = "adamw"
+    lr: Positive = 1e-4
+    betas: Annotated[list[Share], Field(min_length=2, max_length=2)] = [0.9, 0.999]
+    eps: Positive = 1e-8
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    clip: Positive | None = 1.0
+
+
+class ScheduleSettings(Section):
+    name: Literal["linear", "cosine", "constant"] = "linear"
+    warmup: Annotated[float, Field(ge=0)] = 0.1  # a share of the run below 1, else steps
+
+
+class Recipe(Section):
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    task: Annotated[TaskSettings, Field(discriminator="name")]
+    model: ModelSettings
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    data: DataSettings = DataSettings()
+    train: TrainSettings = TrainSettings()
+    optimizer: OptimizerSettings = OptimizerSettings()
+    schedule: ScheduleSettings = ScheduleSettings()

@@ -1,0 +1,116 @@
+"""A run folder: claiming it, and the files in it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from optk.data.tokenizer import Tokenizer
+from optk.errors import InputError
+from optk.events import Evaluated, Stepped
+from optk.model.architecture import Architecture
+from optk.model.folder import write_model
+from optk.recipe import Recipe, yaml_text
+from optk.storage import remove_partial_files, to_json, write_json, write_text
+from optk.training.checkpoints import Checkpoint, Checkpoints
+
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def recipe_file(self) -> Path:
+        return self.path / "recipe.yaml"
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.path / "checkpoints")
+
+    def holds_a_run(self) -> bool:
+        return self.recipe_file.is_file() and (self.path / "metrics.jsonl").is_file()
+
+    def check_unused(self) -> None:
+        if self.holds_a_run():
+            raise InputError(
+                f"{self.path} holds another run. Choose another --out, or add --resume to go on."
+            )
+        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file, so {self.path} cannot be the run's folder.")
+        if nearest == self.path and any(path.name != _LOCK for path in self.path.iterdir()):
+            raise InputError(f"{self.path} is not empty. Give --out a new or an empty folder.")
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other processes. The system frees it if this one dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"The run in {self.path} is still going. Stop it first.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, recipe: Recipe, step: int) -> None:
+        """Record the recipe, and drop all that was logged after the step to go on from."""
+        remove_partial_files(self.path)
+        log = self.path / "metrics.jsonl"
+        lines = log.read_text(encoding="utf-8").splitlines(keepends=True) if log.exists() else []
+        whole = (line for line in lines if line.endswith("}\n"))
+        write_text(log, "".join(line for line in whole if json.loads(line)["step"] <= step))
+        write_text(self.recipe_file, yaml_text.dump(recipe.model_dump()))
+
+    def log(self, event: Stepped | Evaluated) -> None:
+        if isinstance(event, Evaluated):
+            record = {"kind": "eval", "step": event.step, **event.metrics}
+        else:
+            record = {"kind": "train", **asdict(event)}
+            del record["steps"]
+        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+            file.write(to_json(record) + "\n")
+
+    def export(self, checkpoint: Checkpoint) -> None:
+        """Write `model/`, and the dev predictions that go with it, from a checkpoint."""
+        origin, folder = checkpoint.origin, self.path / "model"
+        architecture = Architecture(**origin["architecture"])
+        folder.mkdir(exist_ok=True)
+        Tokenizer(**origin["tokenizer"]).save(
+            folder, architecture.positions, segments=architecture.segments > 0
+        )
+        # Evaluation needs the length: positions past it were never trained.
+        trained = {
+            "task": origin["recipe"]["task"],
+            "max_length": origin["recipe"]["data"]["max_length"],
+        }
+        write_model(folder, architecture, checkpoint.tensors("weights"), {"optk": trained})
+        if checkpoint.state.best_predictions is not None:
+            write_json(self.path / "predictions.json", checkpoint.state.best_predictions)
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        write_json(self.path / "summary.json", dict(summary))
+
+
+def new_run_folder(task: str) -> RunFolder:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{task}"
+    for number in count(1):
+        path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            if not path.exists():  # `runs` itself is a file
+                raise
+            continue
+        return RunFolder(path)
+    raise AssertionError

@@ -1,0 +1,44 @@
+"""What a recipe may change when its run goes on."""
+
+from optk.errors import InputError
+from optk.recipe import Recipe, revise
+from optk.recipe.loading import flatten
+
+# These leave the result as it is, beyond rounding and dropout masks. Data is compared by content.
+_FREE = (
+    "train.log_every",
+    "train.save_every",
+    "train.keep_checkpoints",
+    "train.token_budget",
+    "train.device",
+    "data.train",
+    "data.dev",
+)
+_LENGTHS = ("train.steps", "train.epochs")
+_AUTOMATIC = {"train.precision": "auto", "train.token_budget": None, "train.eval_every": None}
+
+
+def continued(recipe: Recipe, stored: Recipe) -> Recipe:
+    """The recipe with the run's automatic choices, or an error that names what differs."""
+    then, now = flatten(stored.model_dump()), flatten(recipe.model_dump())
+    reused = {key: then[key] for key, unset in _AUTOMATIC.items() if now[key] == unset}
+    now |= reused
+    changes = [
+        f"{key} was {then.get(key)} and is now {now.get(key)}"
+        for key in then | now
+        if then.get(key) != now.get(key) and key not in (*_FREE, *_LENGTHS)
+    ]
+    if changes:
+        raise InputError(
+            f"The recipe changed since this run began: {'; '.join(changes)}. Only logging, saving, "
+            "the token budget, the device and a longer run may change. Undo it, or start a new run."
+        )
+    return revise(recipe, reused)
+
+
+def check_not_shorter(steps: int, planned: int) -> None:
+    if steps < planned:
+        raise InputError(
+            f"This run was planned for {planned:,} steps, and train.steps or train.epochs now "
+            f"gives {steps:,}. A run may grow longer, but not shorter."
+        )

@@ -1,0 +1,97 @@
+"""What the loops ask of a task."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from optk.batch import Batch, Example
+from optk.data.tokenizer import Tokenizer
+from optk.events import Job
+from optk.model.network import Network
+from optk.recipe import Recipe
+from optk.recipe.presets import Family
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What evaluation keeps of one batch. It never keeps logits."""
+
+    losses: Mapping[str, Tensor]  # each term's sum
+    correct: Mapping[str, Tensor] = field(default_factory=dict)  # right answers, by term
+    rows: Tensor | None = None  # [examples, a few numbers]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A whole set's observations. A term without any target is left out."""
+
+    loss: float
+    losses: Mapping[str, float]
+    accuracies: Mapping[str, float]  # times 100
+    rows: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Scores:
+    examples: int
+    metrics: dict[str, float]
+    predictions: Any = None  # in the task's official JSON form
+
+
+class Examples(Protocol):
+    """One split of a task's data."""
+
+    def __len__(self) -> int: ...
+
+    def example(self, index: int, random: np.random.Generator) -> Example: ...
+
+    def counts(self) -> dict[str, int]:
+        """Its `examples` as the user counts them, its `sequences`, its `tokens`, and any more."""
+        ...
+
+    def score(self, totals: Totals) -> Scores: ...
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Examples | None  # None when only evaluating
+    dev: Examples | None  # None when nothing could be held out
+    unigram_loss: float | None = None  # on dev, of a model that knows only token frequencies
+
+
+class Source(Protocol):
+    """A task's data, read and checked, before a model is fetched or a tokenizer is known."""
+
+    def hashes(self) -> dict[str, dict[str, str]]:
+        """For `train` and `dev`: each file by the hash of its contents."""
+        ...
+
+    def train_tokenizer(self, size: int) -> Job[Tokenizer]: ...
+
+    def encode(self, tokenizer: Tokenizer, family: Family) -> Job[Splits]: ...
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    higher_is_better: bool
+
+    def improves(self, value: float, best: float | None) -> bool:
+        if not np.isfinite(value):
+            return False
+        return best is None or (value > best if self.higher_is_better else value < best)
+
+
+@dataclass(frozen=True)
+class Task:
+    read: Callable[[Recipe, bool], Job[Source]]  # the flag: for training, or only to evaluate
+    special_tokens: Mapping[Family, Mapping[str, str]]  # for each family that can learn it
+    heads: tuple[str, ...]
+    terms: Mapping[str, float]  # loss = Σ weight * the term's sum / the term's count
+    losses: Callable[[Network, Batch], Mapping[str, Tensor]]  # each term's sum
+    observe: Callable[[Network, Batch, Recipe], Observation]
+    watched: Metric  # picks the best model

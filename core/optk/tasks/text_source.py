@@ -1,0 +1,118 @@
+"""What all pretraining tasks share: from text files to windows of tokens."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from optk.batch import Example, Integers
+from optk.data.corpus import Text, read_corpus, read_text
+from optk.data.order import subset
+from optk.data.store import TokenStore, tokenize
+from optk.data.tokenizer import Tokenizer
+from optk.data.tokenizer_training import train_tokenizer
+from optk.errors import InputError
+from optk.events import Job, Note
+from optk.recipe import Recipe
+from optk.recipe.presets import Family
+from optk.tasks.task import Scores, Source, Splits, Totals
+
+
+class TextExamples(ABC):
+    """One example for each window of a token store."""
+
+    by_sentence: ClassVar[bool] = False
+    term: ClassVar[str]  # the loss term that predicts tokens
+
+    def __init__(
+        self, store: TokenStore, tokenizer: Tokenizer, recipe: Recipe, training: bool
+    ) -> None:
+        self.store, self.tokenizer, self.recipe = store, tokenizer, recipe
+        windows = self.cut(recipe.data.max_length)
+        limit = recipe.data.max_train if training else recipe.data.max_dev
+        self.windows = windows[subset(len(windows), limit, recipe.seed if training else 0)]
+
+    @classmethod
+    def read(cls, recipe: Recipe, training: bool) -> Job[Source]:
+        data = recipe.data
+        if not training and data.dev:
+            return TextSource(cls, recipe, None, (yield from read_text(data.dev, data)))
+        train, dev = yield from read_corpus(data)
+        return TextSource(cls, recipe, train if training else None, dev)
+
+    @abstractmethod
+    def cut(self, max_length: int) -> Integers:
+        """[windows, 2]: where each starts and ends."""
+
+    @abstractmethod
+    def example(self, index: int, random: np.random.Generator) -> Example: ...
+
+    def check_for_training(self) -> None:
+        if not len(self):
+            raise InputError(
+                "The training text is too short: no document has enough tokens to predict one. "
+                "Give more text."
+            )
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "examples": len(self),
+            "sequences": len(self),
+            "tokens": int(np.diff(self.windows).sum()),
+            "documents": len(self.store.documents) - 1,
+        }
+
+    def score(self, totals: Totals) -> Scores:
+        loss = totals.losses.get(self.term, math.nan)
+        metrics = {"loss": totals.loss, "perplexity": math.inf if loss > 700 else math.exp(loss)}
+        if len(totals.losses) > 1:
+            metrics |= {f"{term}_loss": value for term, value in totals.losses.items()}
+        metrics |= {f"{term}_accuracy": value for term, value in totals.accuracies.items()}
+        return Scores(len(self), metrics)
+
+
+@dataclass(frozen=True)
+class TextSource:
+    kind: type[TextExamples]
+    recipe: Recipe
+    train: Text | None
+    dev: Text
+
+    def hashes(self) -> dict[str, dict[str, str]]:
+        return {
+            split: {key: str(path) for key, path in text.files.items()}
+            for split, text in (("train", self.train), ("dev", self.dev))
+            if text is not None
+        }
+
+    def train_tokenizer(self, size: int) -> Job[Tokenizer]:
+        assert self.train is not None
+        return train_tokenizer(self.train, size)
+
+    def encode(self, tokenizer: Tokenizer, family: Family) -> Job[Splits]:
+        def examples(text: Text, training: bool) -> Job[TextExamples]:
+            store = yield from tokenize(text, tokenizer, self.kind.by_sentence)
+            yield from tokenizer.check_coverage(store.counts, self.recipe.tokenizer.max_unknown)
+            return self.kind(store, tokenizer, self.recipe, training)
+
+        dev = yield from examples(self.dev, training=False)
+        if self.train is None:
+            if not len(dev):
+                raise InputError("The text is too short to score. Give more with --data.")
+            return Splits(None, dev)
+        train = yield from examples(self.train, training=True)
+        train.check_for_training()
+        if not len(dev):
+            yield Note("No text is held out, so the run has no scores and keeps its last model.")
+            return Splits(train, None)
+        return Splits(train, dev, _unigram_loss(train.store.counts, dev.store.counts))
+
+
+def _unigram_loss(train: Integers, dev: Integers) -> float:
+    """With one added to each training count, so that no token is impossible."""
+    return float(-(dev * np.log((train + 1) / (train + 1).sum())).sum() / dev.sum())

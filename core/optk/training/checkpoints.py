@@ -1,0 +1,96 @@
+"""Checkpoints: one safetensors file each, which holds all that a run needs but its data."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from optk.errors import InputError
+from optk.storage import write_tensors
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class RunState:
+    """The loop's whole memory, beside weights and optimizer state."""
+
+    step: int = 0
+    tokens: int = 0
+    train_seconds: float = 0.0
+    skipped_in_a_row: int = 0
+    best_step: int | None = None
+    best_metrics: dict[str, float] = field(default_factory=dict)
+    best_predictions: Any = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    state: RunState
+    origin: Mapping[str, Any]  # what the run started from: recipe, architecture, tokenizer, data
+
+    def tensors(self, group: str) -> dict[str, Tensor]:
+        """`weights` or `optimizer`, copied out of the file."""
+        with safe_open(self.path, "pt") as file:
+            keys = [key for key in file.offset_keys() if key.startswith(f"{group}/")]
+            return {key.removeprefix(f"{group}/"): file.get_tensor(key).clone() for key in keys}
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safe_open(path, "pt") as file:
+            header = file.metadata() or {}
+        version = int(header["format_version"])
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}. It needs a newer optk.")
+        return Checkpoint(
+            path, RunState(**json.loads(header["state"])), json.loads(header["origin"])
+        )
+    except (SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Remove it, and the run goes on from the one before."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"step-{step:08d}.safetensors"
+
+    def paths(self) -> list[Path]:
+        return sorted(self.folder.glob("step-*.safetensors"))
+
+    def newest(self) -> Checkpoint | None:
+        paths = self.paths()
+        return read_checkpoint(paths[-1]) if paths else None
+
+    def save(
+        self,
+        state: RunState,
+        origin: Mapping[str, Any],
+        groups: Mapping[str, Mapping[str, Tensor]],
+        keep: int,
+    ) -> None:
+        """Write one, and only then remove all but the newest `keep` and the best."""
+        self.folder.mkdir(exist_ok=True)
+        tensors = {
+            f"{group}/{name}": tensor.detach()
+            for group, named in groups.items()
+            for name, tensor in named.items()
+        }
+        header = {
+            "format_version": str(FORMAT_VERSION),
+            "state": json.dumps(asdict(state)),
+            "origin": json.dumps(origin),
+        }
+        write_tensors(self.path(state.step), tensors, header)
+        for path in self.paths()[:-keep]:
+            if path != self.path(state.best_step or 0):
+                path.unlink()

@@ -1,0 +1,78 @@
+"""Choosing the device, the precision and the micro-batch budget for this machine."""
+
+import os
+import platform
+import time
+
+import torch
+
+from optk.errors import InputError
+from optk.model.architecture import Architecture
+
+DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
+_CPU_ACTIVATION_BYTES = 2 << 30
+_STATE_BYTES = 20  # a parameter's weight, gradient, two moments and working copy
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"train.device is {name}, but torch sees {torch.cuda.device_count()} GPU(s). "
+            "Use --set train.device=auto"
+        )
+    return device
+
+
+def choose_precision(device: torch.device) -> str:
+    """bf16 only where the hardware has instructions for it: emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+    return "bf16" if native else "fp32"
+
+
+def choose_token_budget(
+    architecture: Architecture, parameters: int, length: int, device: torch.device, precision: str
+) -> int:
+    """The tokens whose activations fit in 2 GiB, or in half of what the model leaves of a GPU."""
+    size = DTYPES[precision].itemsize
+    vectors = size * (8 * architecture.hidden + 2 * architecture.feed_forward)
+    masks = 2 * architecture.hidden
+    scores = (size + 1) * architecture.heads * length
+    memory, most = _CPU_ACTIVATION_BYTES, 8192  # beyond that, a CPU only loses its cache
+    if device.type == "cuda":
+        memory, most = (torch.cuda.mem_get_info(device)[0] - _STATE_BYTES * parameters) // 2, 65536
+    return max(length, min(memory // (architecture.layers * (vectors + masks + scores)), most))
+
+
+def seconds_per_token(
+    architecture: Architecture, length: int, device: torch.device, precision: str
+) -> float:
+    """A rough cost of training, from this machine's speed at one of the model's products."""
+    hidden, inner = architecture.hidden, architecture.feed_forward
+    rows = 8192 if device.type == "cuda" else 256
+    x = torch.ones(rows, hidden, dtype=DTYPES[precision], device=device)
+    matrix = x.new_ones(inner, hidden)
+    times = []
+    for _ in range(4):
+        start = time.perf_counter()
+        (x @ matrix.T)[0, 0].item()
+        times.append(time.perf_counter() - start)
+    products = architecture.layers * hidden * (4 * hidden + 2 * inner + 2 * length)
+    if architecture.causal:
+        products += hidden * architecture.vocab_size
+    # Forward and backward are three passes; the rest of a step adds about a third.
+    return 4 * products * min(times) / (rows * hidden * inner)
+
+
+def describe(device: torch.device) -> dict[str, object]:
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+    else:
+        name = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    threads = torch.get_num_threads()
+    return {"device": device.type, "name": name, "cores": os.cpu_count(), "threads": threads}

@@ -1,0 +1,5 @@
+# BERT-tiny on SQuAD 1.1, for a laptop, at the higher rate that small models need
+# optk finetune squad-tiny --data sample
+extends: squad
+model: {name: bert-tiny}
+optimizer: {lr: 5e-4}

@@ -1,0 +1,121 @@
+"""Small texts, questions, recipes and models that tests share."""
+
+import json
+import random
+import string
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from optk.events import Note, finish
+from optk.recipe import load_recipe
+from optk.run.training import train
+
+CPU = torch.device("cpu")
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+PLACES = ["Oslo", "Lima", "Cairo", "Hanoi", "Quito", "Perth"]
+NAMES = ["Ada", "Bo", "Cy", "Di", "Eli", "Fay"]
+VERBS = ["sails to", "writes from", "dreams of", "walks around"]
+
+
+def prose(sentences, seed=0, separator=" "):
+    pick = random.Random(seed).choice
+    lines = [f"{pick(NAMES)} {pick(VERBS)} {pick(PLACES)}." for _ in range(sentences)]
+    return separator.join(lines) + "\n"
+
+
+def question(context, answer, text="Where?", id="q", start=None):
+    start = context.index(answer) if start is None else start
+    answers = [{"text": answer, "answer_start": start}]
+    return {"context": context, "qas": [{"id": id, "question": text, "answers": answers}]}
+
+
+def travel_questions(count, first=0):
+    pick = random.Random(first).choice
+    paragraphs = []
+    for number in range(first, first + count):
+        name, place = pick(NAMES), pick(PLACES)
+        context = f"{'So ' * (number % 4)}{name} {pick(VERBS)} {place} on day {number}."
+        paragraphs.append(question(context, place, f"Where is {name}?", f"q{number}"))
+    return paragraphs
+
+
+def write_squad(path, paragraphs):
+    path = Path(path)
+    path.parent.mkdir(exist_ok=True)
+    document = {"version": "1.1", "data": [{"title": "Test", "paragraphs": paragraphs}]}
+    path.write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
+    return path
+
+
+def small_recipe(task, data, **keys):
+    """Keyword arguments are recipe keys with `__` for the dot."""
+    base = {
+        "task.name": task,
+        "data.train": str(data),
+        "data.max_length": 32,
+        "train": {"steps": 6, "batch_size": 4, "precision": "fp32", "log_every": 1},
+        "train.eval_every": 3,
+        "train.device": "cpu",
+    }
+    if task != "squad":
+        base |= {"model": {"hidden": 32, "heads": 2}, "tokenizer.vocab_size": 400}
+    name = {"causal-lm": "gpt-tiny", "squad": "squad-tiny"}.get(task, "bert-tiny")
+    return load_recipe(name, base, {key.replace("__", "."): value for key, value in keys.items()})
+
+
+def run(recipe, out="run", resume=False):
+    return finish(train(recipe, Path(out), resume))
+
+
+def with_notes(job):
+    """A job's result, and the text of its notes."""
+    notes = []
+    while True:
+        try:
+            event = next(job)
+        except StopIteration as end:
+            return end.value, "\n".join(notes)
+        if isinstance(event, Note):
+            notes.append(event.text)
+
+
+def logged(folder):
+    return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
+
+
+def saved_weights(folder):
+    return load_file(Path(folder, "model", "model.safetensors"))
+
+
+def letters_vocabulary(cased=False):
+    alphabet = (string.ascii_letters if cased else string.ascii_lowercase) + string.digits
+    words = [word if cased else word.lower() for word in PLACES + NAMES]
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    pieces = [*alphabet, *(f"##{letter}" for letter in alphabet), *".,?[]。他住在北京"]
+    return specials + pieces + words
+
+
+def save_reference(folder, kind="BertForPreTraining", cased=False, spread=0.2, **config):
+    """A small random `transformers` model with no weight left at 0 or 1, and its folder."""
+    import transformers
+
+    torch.manual_seed(0)
+    vocabulary = letters_vocabulary(cased)
+    if kind.startswith("Bert"):
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+        sizes |= {"intermediate_size": 48, "max_position_embeddings": 96}
+        sizes |= {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+        settings = transformers.BertConfig(vocab_size=len(vocabulary), **sizes | config)
+    else:
+        sizes = {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 96}
+        sizes |= {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0}
+        settings = transformers.OpenAIGPTConfig(vocab_size=len(vocabulary), **sizes | config)
+    model = getattr(transformers, kind)(settings)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(torch.randn_like(parameter), alpha=spread)
+    model.save_pretrained(folder)
+    Path(folder, "vocab.txt").write_text("\n".join(vocabulary) + "\n", encoding="utf-8")
+    return model.eval()
