@@ -20,6 +20,7 @@ def prepare_process() -> None:
     # The hub client's own bars and warnings would break into the display.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     if platform.libc_ver()[0] == "glibc":

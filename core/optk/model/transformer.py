@@ -1,5 +1,6 @@
 """The one transformer: post-LayerNorm blocks over a flat run of tokens."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -16,9 +17,10 @@ class LayerNorm(nn.LayerNorm):
         super().__init__(architecture.hidden, architecture.norm_eps)
 
     def forward(self, input: Tensor) -> Tensor:
-        # The CPU kernel needs fp32 gains to sum their gradient in fp32; CUDA's needs one type.
-        dtype = input.dtype if input.is_cuda else self.weight.dtype
-        gain, bias = self.weight.to(dtype), self.bias.to(dtype)
+        gain, bias = self.weight.to(input.dtype), self.bias.to(input.dtype)
+        if input.is_cpu and input.dtype == torch.bfloat16 and torch.is_grad_enabled():
+            # torch's CPU kernel sums these two gradients in bf16: 9% wrong over 4,000 tokens.
+            return F.layer_norm(input, self.normalized_shape, eps=self.eps).mul(gain).add_(bias)
         return F.layer_norm(input, self.normalized_shape, gain, bias, self.eps)
 
 
