@@ -1,4 +1,4 @@
-"""A job's events on standard error: live bars in a terminal, a plain line now and then elsewhere."""
+"""A job's events: live bars in a terminal, a plain line now and then elsewhere."""
 
 import re
 import time
@@ -37,7 +37,7 @@ class Display:
         self.run_folder: Path | None = None
         self._bars = Bars(
             TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=None),
+            BarColumn(bar_width=None, table_column=Column(ratio=1, min_width=5)),
             TextColumn("{task.fields[detail]}", markup=False, table_column=Column(overflow="fold")),
             console=console,
             transient=True,

@@ -42,7 +42,7 @@ def show_run(console: Console, summary: Mapping[str, Any]) -> None:
         recipe = "squad-tiny" if summary["parameters"] < _SMALL_MODEL else "--task squad"
         _next(console, f"optk finetune {recipe} --model {run} --data sample")
     else:
-        _next(console, f"optk eval {run} --data YOUR_QUESTIONS.json --out answers.json")
+        _next(console, f"optk eval {run} --out answers.json")
 
 
 def show_scores(console: Console, model: str, result: Mapping[str, Any], hint: str | None) -> None:

@@ -27,7 +27,7 @@ def fetch(
             return cached
         raise InputError(_explain(name, error, remedy)) from error
 
-    files = choose([sibling.rfilename for sibling in info.siblings or []])
+    files = choose([sibling.rfilename for sibling in getattr(info, "siblings", None) or []])
     if not files:
         raise InputError(f"{name} on the hub holds no files that optk can read. {remedy}")
     for done, file in enumerate(files):

@@ -28,7 +28,8 @@ def kind_of(path: Path) -> str:
 
 def find_files(names: Sequence[str], kinds: Collection[str]) -> tuple[list[Path], list[Path]]:
     """The files that these paths and globs name, and those in their folders of another kind."""
-    taken, passed = [], []
+    taken: list[Path] = []
+    passed: list[Path] = []
     for name in names:
         matches = [name] if Path(name).exists() else glob.glob(name, recursive=True)  # noqa: PTH207
         if not matches:

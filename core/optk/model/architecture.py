@@ -5,23 +5,23 @@ from typing import Literal
 
 from optk.errors import InputError
 from optk.recipe.presets import HEAD_SIZE, Family, Preset
-from optk.recipe.schema import ModelSettings
+from optk.recipe.schema import Count, ModelSettings, Positive, Share
 
 
 @dataclass(frozen=True)
 class Architecture:
     family: Family
-    vocab_size: int
-    layers: int
-    hidden: int
-    heads: int
-    feed_forward: int
-    positions: int
+    vocab_size: Count
+    layers: Count
+    hidden: Count
+    heads: Count
+    feed_forward: Count
+    positions: Count
     gelu: Literal["tanh", "erf"]
-    norm_eps: float
+    norm_eps: Positive
     segments: int
-    dropout: float = 0.1
-    attention_dropout: float = 0.1
+    dropout: Share = 0.1
+    attention_dropout: Share = 0.1
 
     @property
     def causal(self) -> bool:
@@ -43,6 +43,11 @@ def from_preset(
             f"model.hidden ({hidden}) must be a multiple of model.heads ({heads}). Change either."
         )
     gpt = preset.family == "gpt"
+    if gpt and sizes.feed_forward not in (None, 4 * hidden):
+        raise InputError(
+            "model.feed_forward of a GPT is always 4 x model.hidden: transformers could not load "
+            "any other. Remove the key."
+        )
     return Architecture(
         family=preset.family,
         vocab_size=vocab_size,

@@ -109,7 +109,7 @@ class GroupedAttention:
         self.qkv_slot_of_row = index(slot_of_row.reshape(-1, 1, heads) + part * used)
 
     def __call__(self, qkv: Tensor, rate: float) -> Tensor:
-        output: Tensor = _GroupedProducts.apply(qkv, self, rate)
+        output: Tensor = _GroupedProducts.apply(qkv, self, rate)  # type: ignore[no-untyped-call]
         return output
 
 

@@ -127,12 +127,16 @@ def read_config(config: Mapping[str, Any], source: str) -> Architecture:
         )
     values |= {"family": family, "gelu": _GELUS[family][values["gelu"]]}
     if family == "gpt":
-        values |= {"feed_forward": 4 * values["hidden"], "segments": 0}
+        width = values["hidden"] if isinstance(values["hidden"], int) else 1  # else refused below
+        values |= {"feed_forward": 4 * width, "segments": 0}
     try:
-        return TypeAdapter(Architecture).validate_python(values)
+        architecture = TypeAdapter(Architecture).validate_python(values)
     except ValidationError as error:
         key = _SETTINGS[family][str(error.errors()[0]["loc"][0])][0]
         raise InputError(f"{source}: {key} in config.json is {config[key]!r}.") from error
+    if architecture.hidden % architecture.heads:
+        raise InputError(f"{source}: the width in config.json is no multiple of the heads.")
+    return architecture
 
 
 def write_config(architecture: Architecture, heads: Collection[str]) -> dict[str, Any]:

@@ -20,8 +20,8 @@ class MaskedLMHead(nn.Module):
         self.bias = nn.Parameter(torch.empty(architecture.vocab_size))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.norm(gelu(self.dense(x), self.architecture))
-        return x
+        output: Tensor = self.norm(gelu(self.dense(x), self.architecture))
+        return output
 
 
 class Pooler(nn.Linear):

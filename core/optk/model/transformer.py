@@ -48,8 +48,9 @@ class Block(nn.Module):
         if rows is not None:
             x, attended = x.index_select(0, rows), attended.index_select(0, rows)
         x = self.attention_norm(x + dropout(self.attention_out(attended), rate))
-        x = self.feed_forward_norm(x + dropout(self.contract(gelu(self.expand(x), shape)), rate))
-        return x
+        fed = self.contract(gelu(self.expand(x), shape))
+        output: Tensor = self.feed_forward_norm(x + dropout(fed, rate))
+        return output
 
 
 class Transformer(nn.Module):

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 def vocabulary_loss(x: Tensor, matrix: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
     """The sum over rows of -log softmax(x matrixᵀ + bias)[label]."""
-    loss: Tensor = _ChunkedLoss.apply(x, matrix, bias, labels)
+    loss: Tensor = _ChunkedLoss.apply(x, matrix, bias, labels)  # type: ignore[no-untyped-call]
     return loss
 
 

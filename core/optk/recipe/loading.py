@@ -2,7 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -69,7 +69,7 @@ def _find(name: str, folder: Path, skip: Path | None = None) -> Path:
     raise InputError(f"{name} is neither a recipe file nor a shipped one. {suggest(name, shipped)}")
 
 
-_SECTIONS: dict[str, list[type[Section]]] = {"task": list(TASK_SETTINGS.values())} | {
+_SECTIONS: Mapping[str, Sequence[type[Section]]] = {"task": list(TASK_SETTINGS.values())} | {
     name: [field.annotation]
     for name, field in Recipe.model_fields.items()
     if isinstance(field.annotation, type) and issubclass(field.annotation, Section)

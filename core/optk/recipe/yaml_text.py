@@ -14,7 +14,7 @@ _SCALARS = {
     "int": r"[-+]?(0|[1-9][0-9_]*)",
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?[0-9]+[eE][-+]?[0-9]+",
 }
-_RESOLVERS = {
+_RESOLVERS: dict[str | None, list[tuple[str, re.Pattern[str]]]] = {
     None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"({form})$")) for tag, form in _SCALARS.items()]
 }
 

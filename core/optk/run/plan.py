@@ -184,7 +184,7 @@ def _check_length(recipe: Recipe, architecture: Architecture) -> None:
     if recipe.data.max_length > architecture.positions:
         raise InputError(
             f"data.max_length is {recipe.data.max_length}, but {recipe.model.name} has only "
-            f"{architecture.positions} positions. Use --set data.max_length={architecture.positions}"
+            f"{architecture.positions} positions. Lower it with --set data.max_length=N"
         )
 
 

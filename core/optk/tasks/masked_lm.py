@@ -64,7 +64,7 @@ class SentencePairExamples(MaskedExamples):
         if len(cuts):
             cut = cuts[random.integers(len(cuts))]
             room = self.recipe.data.max_length - 3 - (cut - start)
-            other = self._elsewhere(start, cut + room, random)
+            other = self._elsewhere(start, cut + room, room, random)
         if not len(cuts) or other is None:  # no fair pair: the window trains masking alone
             tokens, masked = self._masked([slice(start, end)], random)
             return Example(tokens, {"mlm": masked, "nsp": Targets(_NONE, _NONE)})
@@ -97,15 +97,17 @@ class SentencePairExamples(MaskedExamples):
             last += 1
         return sentences[first:last]
 
-    def _elsewhere(self, start: int, end: int, random: np.random.Generator) -> int | None:
-        """A sentence start from which a B would share no token with `start` to `end`."""
+    def _elsewhere(
+        self, start: int, end: int, room: int, random: np.random.Generator
+    ) -> int | None:
+        """A sentence start from which `room` tokens would share none with `start` to `end`."""
         assert isinstance(self.recipe.task, NextSentenceSettings)
         document = self._document(start)
         near = self.recipe.task.negatives == "same-document"
         low, high = self.store.sentences.searchsorted(
             document if near else (0, len(self.store.tokens))
         )
-        before = max(start - self.recipe.data.max_length, document[0])
+        before = max(start - room + 1, document[0])
         for _ in range(10):
             other = int(self.store.sentences[random.integers(low, high)])
             overlaps = before <= other < min(end, document[1])

@@ -3,6 +3,7 @@
 import os
 import platform
 import time
+from typing import Literal
 
 import torch
 
@@ -26,7 +27,7 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_precision(device: torch.device) -> str:
+def choose_precision(device: torch.device) -> Literal["bf16", "fp32"]:
     """bf16 only where the hardware has instructions for it: emulated, it is slower than fp32."""
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)

@@ -42,12 +42,12 @@ class Learner:
         self.network, self.task, self.recipe, self.device = network, task, recipe, device
         self.masters = place(network, device, recipe.train.precision)
         self.optimizer = build_optimizer(self.masters.values(), recipe.optimizer)
-        self._copies = [
-            (working, self.masters[name])
+        self._copies: dict[Tensor, Tensor] = {
+            working: self.masters[name]
             for name, working in network.named_parameters()
             if working is not self.masters[name]
-        ]
-        for working, master in self._copies:
+        }
+        for working, master in self._copies.items():
             working.register_post_accumulate_grad_hook(partial(_move_gradient, master))
 
     def step(self, examples: Sequence[Example], step: int, lr: float) -> StepResult:
@@ -99,7 +99,7 @@ class Learner:
     @torch.no_grad()
     def _refresh(self) -> None:
         if self._copies:
-            torch._foreach_copy_(*map(list, zip(*self._copies, strict=True)))
+            torch._foreach_copy_(list(self._copies), list(self._copies.values()))
 
     def _seed_dropout(self, step: int, micro_batch: int) -> None:
         seed = int(generator(self.recipe.seed, Use.DROPOUT, step, micro_batch).integers(2**62))

@@ -69,7 +69,9 @@ def reference_loss(reference, task, examples):
         # transformers lets padding into this softmax, so its own loss depends on the batch.
         output = reference(**inputs)
         start = F.cross_entropy(output.start_logits.masked_fill(padding, -1e9), labels("start"))
-        return (start + F.cross_entropy(output.end_logits.masked_fill(padding, -1e9), labels("end"))) / 2
+        return (
+            start + F.cross_entropy(output.end_logits.masked_fill(padding, -1e9), labels("end"))
+        ) / 2
     masked = torch.full_like(inputs["input_ids"], -100)
     for row, example in zip(masked, examples, strict=True):
         row[example.targets["mlm"].positions] = torch.as_tensor(example.targets["mlm"].labels)

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint
+
+# Pretrain, fine-tune and evaluate. Once .venv exists, it needs no network.
+demo: DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+demo: $(INSTALLED)
+	$(BIN)/optk pretrain bert-tiny --set train.steps=1500 --out $(DEMO)/pretrained
+	$(BIN)/optk finetune squad-tiny --model $(DEMO)/pretrained --data sample \
+		--set train.epochs=10 --out $(DEMO)/squad
+	$(BIN)/optk eval $(DEMO)/squad --data sample --out $(DEMO)/answers.json
+
+# Arguments for pytest go in ARGS: make test ARGS='-m download'
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

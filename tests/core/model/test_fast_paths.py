@@ -1,0 +1,116 @@
+"""Each fast path against its plain form."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from optk.model import attention
+from optk.model.attention import FlashAttention, GroupedAttention
+from optk.model.dropout import dropout
+from optk.model.vocabulary import vocabulary_loss, vocabulary_score
+from samples import DEVICES
+
+needs_gpu = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
+
+
+def one_at_a_time(qkv, lengths, causal):
+    sequences = (each.permute(1, 2, 0, 3) for each in qkv.split(lengths))
+    outputs = [F.scaled_dot_product_attention(*each, is_causal=causal) for each in sequences]
+    return torch.cat(outputs, dim=1).transpose(0, 1)
+
+
+def output_and_gradient(function, x):
+    x = x.clone().requires_grad_()
+    output = function(x)
+    output.backward(torch.linspace(-1, 1, output.numel()).sin().view_as(output).to(output))
+    return output, x.grad
+
+
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=9), st.integers(1, 5), st.booleans())
+def test_grouped_attention_equals_one_sequence_at_a_time(lengths, heads, causal):
+    torch.manual_seed(0)
+    qkv = torch.randn(sum(lengths), 3, heads, 4)
+    grouped = GroupedAttention(np.array(lengths), heads, causal, qkv)
+    torch.testing.assert_close(
+        output_and_gradient(lambda x: grouped(x, 0), qkv),
+        output_and_gradient(lambda x: one_at_a_time(x, lengths, causal), qkv),
+        atol=1e-5,
+        rtol=1e-4,
+    )
+
+
+def test_attention_dropout_drops_weights_after_the_softmax(monkeypatch):
+    torch.manual_seed(0)
+    qkv, keep = torch.randn(16, 3, 2, 4), (torch.rand(2, 16, 16) > 0.25).byte()
+    monkeypatch.setattr(attention, "keep_mask", lambda like, rate: keep)
+
+    def plain(x):
+        query, key, value = x.permute(1, 2, 0, 3)
+        return ((query @ key.mT / 2).softmax(-1) * keep / 0.75 @ value).transpose(0, 1)
+
+    grouped = GroupedAttention(np.array([16]), 2, False, qkv)
+    torch.testing.assert_close(
+        output_and_gradient(lambda x: grouped(x, 0.25), qkv), output_and_gradient(plain, qkv)
+    )
+
+
+def test_the_flash_call_fits_torchs_operator_forward_and_backward():
+    qkv = torch.empty(12, 3, 2, 8, dtype=torch.bfloat16, device="meta", requires_grad=True)
+    output = FlashAttention(np.array([5, 7]), True, qkv.device)(qkv, 0.1)
+    output.sum().backward()
+    assert (output.shape, qkv.grad.shape) == ((12, 2, 8), qkv.shape)
+
+
+@needs_gpu
+@pytest.mark.parametrize("causal", [False, True])
+def test_flash_attention_equals_one_sequence_at_a_time(causal):
+    lengths = [5, 130, 1, 64]
+    qkv = torch.randn(sum(lengths), 3, 4, 64, device="cuda").bfloat16()
+    flash = FlashAttention(np.array(lengths), causal, qkv.device)
+    torch.testing.assert_close(
+        output_and_gradient(lambda x: flash(x.bfloat16(), 0.0).float(), qkv.float()),
+        output_and_gradient(lambda x: one_at_a_time(x, lengths, causal), qkv.float()),
+        atol=0.05,
+        rtol=0.05,
+    )
+    assert not torch.equal(flash(qkv, 0.1), flash(qkv, 0.1))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_has_its_rate_keeps_the_mean_and_is_independent(rate):
+    torch.manual_seed(0)
+    x = torch.ones(1001, 999, requires_grad=True)
+    first, second = dropout(x, rate), dropout(x, rate)
+    first.sum().backward()
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert torch.equal(x.grad, first)
+    dropped = (first == 0).flatten()
+    for other, share in [
+        (True, rate),
+        (second.flatten() == 0, rate**2),
+        (dropped.roll(1), rate**2),
+    ]:
+        assert (dropped & other).float().mean() == pytest.approx(share, abs=0.002)
+
+
+@pytest.mark.parametrize("rows", [0, 3, 1300])
+def test_the_chunked_vocabulary_loss_is_cross_entropy(rows):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in [(rows, 8), (9000, 8), (9000,)]]
+    labels = torch.randint(9000, (rows,))
+    logits = F.linear(*inputs)
+    labels[::2] = logits.argmax(-1)[::2]
+    plain, chunked = (
+        F.cross_entropy(logits, labels, reduction="sum"),
+        vocabulary_loss(*inputs, labels),
+    )
+    torch.testing.assert_close(chunked, plain)
+    torch.testing.assert_close(
+        torch.autograd.grad(chunked / 7, inputs), torch.autograd.grad(plain / 7, inputs)
+    )
+    loss, correct = vocabulary_score(*inputs, labels)
+    assert loss.item() == pytest.approx(plain.item(), rel=1e-5)
+    assert correct == (logits.argmax(-1) == labels).sum()

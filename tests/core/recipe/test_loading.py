@@ -1,0 +1,107 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optk.errors import InputError
+from optk.recipe import load_recipe, shipped_recipes, yaml_text
+from optk.recipe.loading import flatten, parse_setting
+
+
+def load(text, *settings):
+    Path("mine.yaml").write_text(text, encoding="utf-8")
+    return load_recipe("mine.yaml", *map(parse_setting, settings))
+
+
+def test_a_file_extends_a_shipped_recipe_and_set_wins_over_both():
+    recipe = load("extends: bert-large\noptimizer: {lr: 5e-5}\nseed: 1\ndata:\n", "seed=2")
+    assert (recipe.optimizer.lr, recipe.optimizer.eps, recipe.seed) == (5e-5, 1e-6, 2)
+    assert (recipe.model.name, recipe.data.max_length) == ("bert-large", 512)
+
+
+def test_extends_finds_a_file_beside_the_recipe():
+    Path("sub").mkdir()
+    Path("sub/base.yaml").write_text("extends: gpt1\nseed: 7")
+    Path("sub/top.yaml").write_text("extends: base.yaml")
+    assert load_recipe("sub/top.yaml").seed == 7
+
+
+def test_scalars_mean_what_people_mean():
+    assert yaml_text.parse("[5e-5, no, on, 1e6, 10_000, 010, 1:30, 2027-01-02, true]", "") == [
+        *(5e-5, "no", "on", 1e6, 10_000, "010", "1:30", "2027-01-02", True)
+    ]
+    assert load("extends: gpt1\ntrain: {steps: 1e6}").train.steps == 1_000_000
+
+
+def test_steps_replace_inherited_epochs_and_a_task_drops_keys_that_it_lacks():
+    assert load("extends: gpt1", "train.steps=5").train.epochs is None
+    assert load("extends: bert-base", "train.epochs=2").train.steps is None
+    recipe = load("extends: bert-base\ntask: {negatives: anywhere, mask_rate: .2}", "task.name=mlm")
+    assert recipe.task.model_dump() == {"name": "mlm", "mask_rate": 0.2, "whole_words": False}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nseed: 2", "line 3: the key 'seed' is given twice"),
+        (
+            "optimizer: {weight_decy: 0}",
+            "optimizer.weight_decy. Did you mean optimizer.weight_decay",
+        ),
+        ("lr: 1", "Did you mean optimizer.lr"),
+        ("train: {steps: many}", "train.steps is 'many'"),
+        ("train: {steps: true}", "train.steps is True"),
+        ("train: {steps: 5, epochs: 1}", "steps or epochs, not both"),
+        ("task: {name: mlm-nps}", "Did you mean mlm-nsp"),
+        ("task: {mask_rate: 0.2}", "task.mask_rate is not a key of the task causal-lm"),
+        ("model: gpt1", "model is a section"),
+        ("data: {encoding: klingon}", "not the name of a text encoding"),
+        ("train: [", "line 2"),
+        ("seed: !!python/object/apply:os.getpid []", "line 2"),
+    ],
+)
+def test_a_mistake_is_named(text, message):
+    with pytest.raises(InputError, match=message):
+        load(f"extends: gpt1\n{text}")
+
+
+def test_a_recipe_that_extends_itself_is_refused():
+    with pytest.raises(InputError, match="extends itself"):
+        load("extends: mine.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_recipe_saved_on_windows_loads(encoding):
+    Path("mine.yaml").write_bytes("extends: gpt1\r\nseed: 3\r\n".encode(encoding))
+    assert load_recipe("mine.yaml").seed == 3
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_a_shipped_recipe_survives_being_written_out(name):
+    recipe = load_recipe(name, {"data.train": "1e5"})
+    assert load(yaml_text.dump(recipe.model_dump())) == recipe
+
+
+def test_the_paper_recipes_hold_the_papers_settings():
+    keys = ["optimizer.lr", "schedule.name", "schedule.warmup"]
+    keys += ["train.batch_size", "data.max_length"]
+    for name, values in {
+        "gpt1": [2.5e-4, "cosine", 2000, 64, 512],
+        "bert-base": [1e-4, "linear", 10_000, 256, 512],
+        "bert-large": [1e-4, "linear", 10_000, 256, 512],
+    }.items():
+        assert [flatten(load_recipe(name).model_dump())[key] for key in keys] == values
+
+
+@given(
+    st.sampled_from([*flatten(load_recipe("bert-base").model_dump()), "task", "model", "x.y.z"]),
+    st.text("0123456789.e-[]{}:, abn'*&!", max_size=8),
+)
+def test_any_setting_loads_or_is_a_users_error(key, value):
+    try:
+        recipe = load_recipe("bert-base", parse_setting(f"{key}={value}"))
+    except InputError as error:
+        assert key.partition(".")[0] in str(error)
+    else:
+        assert recipe.task.name == "mlm-nsp"

@@ -1,0 +1,224 @@
+"""Run folders: what they hold, who may write to them, and going on from a checkpoint."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+
+from optk.errors import InputError
+from optk.events import Started, Stepped
+from optk.recipe import load_recipe, revise
+from optk.run.training import train
+from optk.tasks.task import Scores
+from optk.training import hardware, loop
+from samples import (
+    logged,
+    prose,
+    run,
+    save_reference,
+    saved_weights,
+    small_recipe,
+    travel_questions,
+    with_notes,
+    write_squad,
+)
+
+
+def stop_after(recipe, step, out="run"):
+    job = train(recipe, Path(out))
+    for event in job:
+        if isinstance(event, Stepped) and event.step > step:
+            break
+    job.close()
+
+
+def assert_same_run(one, other):
+    torch.testing.assert_close(saved_weights(one), saved_weights(other), atol=0, rtol=0)
+    timeless = ([line | {"seconds": 0} for line in logged(folder)] for folder in (one, other))
+    assert next(timeless) == next(timeless)
+
+
+def checkpoint_steps():
+    return sorted(int(path.stem[5:]) for path in Path("run/checkpoints").iterdir())
+
+
+def script_dev_losses(monkeypatch, *losses):
+    remaining = list(losses)
+
+    def evaluate(*_):
+        yield from ()
+        return Scores(1, {"loss": remaining.pop(0)})
+
+    monkeypatch.setattr(loop, "evaluate", evaluate)
+
+
+@pytest.mark.parametrize(
+    "step", [0, 2, 4, 5], ids=["unsaved", "mid-epoch", "epoch end", "past save"]
+)
+@pytest.mark.parametrize(
+    ("task", "precision", "optimizer"),
+    [("causal-lm", "bf16", "adamw"), ("mlm-nsp", "fp32", "bert-adam"), ("squad", "bf16", "adamw")],
+)
+def test_a_resumed_run_equals_the_unbroken_one(task, precision, optimizer, step, story):
+    keys = {"train__steps": 9, "train__save_every": 2, "train__token_budget": 70}
+    keys |= {"train__precision": precision, "optimizer__name": optimizer, "model__dropout": 0.1}
+    keys |= {"data__max_train": 14, "data__holdout": 0.1}  # four steps an epoch
+    if task == "squad":
+        save_reference("base")
+        story = write_squad("q.json", travel_questions(30))
+        keys |= {"model__name": "base", "data__max_length": 64}
+    recipe = small_recipe(task, story, **keys)
+    unbroken = run(recipe, "unbroken")
+    stop_after(recipe, step)
+    resumed = run(recipe, resume=True)
+    assert_same_run("run", "unbroken")
+    assert (resumed["metrics"], resumed["tokens"]) == (unbroken["metrics"], unbroken["tokens"])
+
+
+def test_the_stored_recipe_repeats_the_run_from_another_folder(story, monkeypatch):
+    run(small_recipe("mlm-nsp", "*.txt"))
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    run(load_recipe("../run/recipe.yaml"), "again")
+    assert_same_run("../run", "again")
+
+
+def test_resuming_needs_neither_the_base_model_nor_the_datas_old_path():
+    save_reference("base")
+    recipe = small_recipe("squad", write_squad("q.json", travel_questions(30)), model__name="base")
+    stop_after(recipe, 3)
+    shutil.rmtree("base")
+    Path("q.json").rename("moved.json")
+    stored = load_recipe("run/recipe.yaml", {"data.train": "moved.json"})
+    assert run(stored, resume=True)["steps"] == 6
+
+
+def test_changed_data_is_refused_by_name(story):
+    stop_after(small_recipe("mlm", story), 3)
+    story.write_text(prose(120, seed=1))
+    with pytest.raises(InputError, match=r"train data changed.*story.txt"):
+        run(small_recipe("mlm", story), resume=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"optimizer.lr": 0.5}, "optimizer.lr was .* and is now 0.5"),
+        ({"seed": 1}, "seed was 0 and is now 1"),
+        ({"train.steps": 5}, "planned for 6 steps"),
+    ],
+)
+def test_a_changed_recipe_is_refused_by_key(change, message, story):
+    stop_after(small_recipe("mlm", story), 3)
+    before = Path("run/recipe.yaml").read_text()
+    with pytest.raises(InputError, match=message):
+        run(revise(small_recipe("mlm", story), change), resume=True)
+    assert Path("run/recipe.yaml").read_text() == before
+
+
+def test_logging_saving_the_budget_and_a_longer_run_may_change(story):
+    recipe = small_recipe("mlm", story)
+    run(recipe)
+    keys = {"log_every": 4, "save_every": 1, "token_budget": 40, "steps": 9}
+    assert run(revise(recipe, {"train": keys}), resume=True)["steps"] == 9
+    assert [x["step"] for x in logged("run") if x["kind"] == "train"] == [1, 2, 3, 4, 5, 6, 8, 9]
+
+
+def test_automatic_choices_are_stored_and_reused(story, monkeypatch):
+    recipe = small_recipe("mlm", story, train__precision="auto")
+    monkeypatch.setattr(hardware, "choose_precision", lambda device: "bf16")
+    stop_after(recipe, 3)
+    monkeypatch.setattr(hardware, "choose_precision", lambda device: "fp32")
+    assert run(recipe, resume=True)["hardware"]["precision"] == "bf16"
+
+
+def test_a_finished_run_trains_no_further(story):
+    recipe = small_recipe("mlm", story)
+    summary = run(recipe)
+    assert not any(isinstance(event, Stepped) for event in train(recipe, Path("run"), resume=True))
+    assert json.loads(Path("run/summary.json").read_text()) == summary
+
+
+@pytest.mark.parametrize("failing", [3, 4], ids=["in a checkpoint", "in the model"])
+def test_a_full_disk_in_a_save_leaves_the_earlier_files_and_resume_goes_on(
+    failing, story, monkeypatch
+):
+    recipe = small_recipe("causal-lm", story)
+    run(recipe, "unbroken")
+    real, calls = safetensors.torch.save_file, []
+
+    def save(tensors, path, metadata):
+        calls.append(path)
+        if len(calls) == failing:
+            path.write_bytes(b"half")
+            raise safetensors.SafetensorError("No space left on device")
+        real(tensors, path, metadata)
+
+    monkeypatch.setattr(safetensors.torch, "save_file", save)
+    with pytest.raises(OSError, match="No space left"):
+        run(recipe)
+    assert saved_weights("run")
+    Path("run/checkpoints/.step-00000006.safetensors.1.partial").write_bytes(b"left by a kill")
+    with Path("run/metrics.jsonl").open("a") as log:
+        log.write('{"kind": "tra')
+    run(recipe, resume=True)
+    assert_same_run("run", "unbroken")
+    assert checkpoint_steps() == [3, 6]
+
+
+def test_the_model_is_the_best_one_and_pruning_spares_it_and_the_newest(story, monkeypatch):
+    script_dev_losses(monkeypatch, float("nan"), 2.0, 3.0, float("nan"), 2.5, 4.0)
+    keys = {"train__eval_every": 1, "train__save_every": 1, "train__keep_checkpoints": 1}
+    summary = run(small_recipe("causal-lm", story, **keys))
+    assert (summary["model_step"], summary["metrics"], checkpoint_steps()) == (
+        2,
+        {"loss": 2},
+        [2, 6],
+    )
+    best = safetensors.torch.load_file("run/checkpoints/step-00000002.safetensors")
+    tokens = saved_weights("run")["transformer.tokens_embed.weight"]
+    assert tokens.equal(best["weights/body.tokens.weight"])
+
+
+def test_a_damaged_checkpoint_is_named(story):
+    run(small_recipe("mlm", story))
+    newest = Path("run/checkpoints/step-00000006.safetensors")
+    newest.write_bytes(newest.read_bytes()[:-9])
+    with pytest.raises(InputError, match=r"step-00000006.safetensors is damaged"):
+        run(small_recipe("mlm", story), resume=True)
+
+
+def test_a_folder_in_use_is_refused_and_nothing_is_overwritten(story):
+    recipe = small_recipe("mlm", story)
+    going = train(recipe, Path("run"))
+    next(event for event in going if isinstance(event, Started))
+    with pytest.raises(InputError, match="still going"):
+        run(recipe, resume=True)
+    list(going)
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for out, resume, message in [
+        ("run", False, "holds another run"),
+        ("run/model", True, "not empty"),
+        ("story.txt", False, "is a file"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            run(recipe, out, resume)
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_continued_pretraining_starts_from_the_models_weights_and_tokenizer(story):
+    reference = save_reference("base")
+    keys = {"model__name": "base", "model__hidden": None, "model__heads": None}
+    run(small_recipe("mlm-nsp", story, optimizer__lr=1e-9, **keys))
+    for name, weight in saved_weights("run").items():
+        torch.testing.assert_close(weight, reference.get_parameter(name).data)
+
+
+def test_another_task_gets_a_new_head_on_the_same_body_and_a_line_says_so():
+    save_reference("base")
+    recipe = small_recipe("squad", write_squad("q.json", travel_questions(9)), model__name="base")
+    assert "gets a new head: span" in with_notes(train(recipe, Path("run")))[1]
+    assert "new head" not in with_notes(train(revise(recipe, {"model.name": "run"})))[1]

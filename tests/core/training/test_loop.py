@@ -1,0 +1,159 @@
+"""The arithmetic of a step and of a run."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from optk.batch import Example, Targets
+from optk.data.order import Order
+from optk.errors import RunError
+from optk.events import finish
+from optk.model import vocabulary
+from optk.model.network import Network
+from optk.run.plan import make_plan
+from optk.tasks import TASKS
+from optk.tasks.task import Metric
+from optk.training import evaluation, hardware
+from optk.training.checkpoints import Checkpoints
+from optk.training.learner import Learner
+from samples import (
+    CPU,
+    logged,
+    run,
+    save_reference,
+    saved_weights,
+    small_recipe,
+    travel_questions,
+    write_squad,
+)
+
+
+def learner_of(recipe, **changes):
+    plan = finish(make_plan(recipe))
+    network = Network(plan.start.architecture, plan.task.heads).fill({})
+    return Learner(network, replace(plan.task, **changes), plan.recipe, CPU), plan.splits
+
+
+def poison(monkeypatch, steps):
+    accumulate = Learner.accumulate
+
+    def poisoned(self, examples, step):
+        loss = accumulate(self, examples, step)
+        if step in steps:
+            self.masters["body.positions.weight"].grad[0, 0] = math.nan
+        return loss
+
+    monkeypatch.setattr(Learner, "accumulate", poisoned)
+
+
+def test_2_targets_at_loss_1_and_8_at_loss_3_give_2_point_6(story):
+    def label_is_loss(network, batch):
+        return {"next_token": batch.targets["next_token"].labels.float().requires_grad_().sum()}
+
+    recipe = small_recipe("causal-lm", story, train__token_budget=8)
+    learner, _ = learner_of(recipe, losses=label_is_loss)
+    examples = [
+        Example(np.zeros(n, int), {"next_token": Targets(np.arange(n), np.full(n, loss))})
+        for n, loss in [(2, 1), (8, 3)]
+    ]
+    assert learner.accumulate(examples, step=1).item() == pytest.approx(2.6)
+
+
+def test_10_rows_in_batches_of_4_for_3_epochs_are_9_steps_and_each_row_3_times():
+    save_reference("base")
+    data = write_squad("q.json", travel_questions(10))
+    keys = {"train__epochs": 3, "train__steps": None, "data__holdout": 0, "data__max_length": 64}
+    summary = run(small_recipe("squad", data, model__name="base", **keys))
+    assert (summary["steps"], summary["tokens"]) == (9, 3 * summary["data"]["train"]["tokens"])
+    batches = [Order(10, 4, seed=0).batch(step).tolist() for step in range(1, 10)]
+    assert [len(batch) for batch in batches] == [4, 4, 2] * 3 and batches[:3] != batches[3:6]
+    assert Counter(row for batch in batches for row in batch) == dict.fromkeys(range(10), 3)
+
+
+@pytest.mark.parametrize("task", ["causal-lm", "mlm-nsp"])
+def test_without_dropout_the_token_budget_does_not_change_a_run(task, story):
+    for budget in (1, 10_000):
+        run(small_recipe(task, story, train__token_budget=budget, model__dropout=0), str(budget))
+    losses = [[line["loss"] for line in logged(folder)] for folder in ("1", "10000")]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
+
+
+def test_clipping_scales_the_whole_gradient_to_the_limit(story):
+    learner, splits = learner_of(small_recipe("causal-lm", story, optimizer__clip=0.01))
+    examples, seen = [splits.train.example(0, None)], []
+
+    def record(*_):
+        seen.append(torch.cat([m.grad.flatten() for m in learner.masters.values()]).norm().item())
+
+    learner.accumulate(examples, step=1)
+    record()
+    learner.optimizer.zero_grad()
+    learner.optimizer.register_step_pre_hook(record)
+    assert seen == pytest.approx([learner.step(examples, 1, 1e-3).gradient_norm, 0.01], rel=1e-4)
+
+
+def test_dropout_differs_by_step_and_repeats_for_one_step(story):
+    learner, splits = learner_of(small_recipe("causal-lm", story, model__dropout=0.1))
+    losses = [learner.accumulate([splits.train.example(0, None)], step) for step in (1, 2, 1)]
+    assert losses[0] == losses[2] != losses[1]
+
+
+def test_a_bf16_loss_curve_tracks_fp32_and_saves_fp32_weights(story):
+    for precision in ("bf16", "fp32"):
+        run(
+            small_recipe("causal-lm", story, train__precision=precision, train__steps=40), precision
+        )
+    bf16, fp32 = ([line["loss"] for line in logged(folder)] for folder in ("bf16", "fp32"))
+    assert bf16 == pytest.approx(fp32, abs=0.03) and fp32[-1] < fp32[0] - 1
+    weight = saved_weights("bf16")["transformer.h.0.mlp.c_fc.weight"]
+    assert weight.dtype == torch.float32 and not weight.equal(weight.bfloat16().float())
+
+
+def test_a_nan_gradient_is_logged_and_leaves_the_weights_untouched(story, monkeypatch):
+    poison(monkeypatch, {3})
+    run(small_recipe("causal-lm", story, train__save_every=1, train__keep_checkpoints=9))
+    steps = [line for line in logged("run") if line["kind"] == "train"]
+    assert [(s["step"], s["gradient_norm"]) for s in steps if s["skipped"]] == [(3, None)]
+    before, after = (load_file(f"run/checkpoints/step-0000000{n}.safetensors") for n in (2, 3))
+    torch.testing.assert_close(before, after, atol=0, rtol=0)
+
+
+def test_nan_gradients_that_go_on_stop_the_run_and_keep_the_last_good_checkpoint(
+    story, monkeypatch
+):
+    poison(monkeypatch, range(3, 99))
+    with pytest.raises(RunError, match="not finite"):
+        run(small_recipe("causal-lm", story, train__steps=50, train__save_every=1, data__holdout=0))
+    assert Checkpoints(Path("run/checkpoints")).newest().state.step == 2
+
+
+def test_each_metric_has_its_direction_and_nan_never_wins():
+    loss, f1 = TASKS["mlm"].watched, TASKS["squad"].watched
+    assert loss.improves(1, 2) and not loss.improves(2, 1)
+    assert f1.improves(2, 1) and not f1.improves(1, 2)
+    assert not Metric("x", True).improves(math.nan, None)
+
+
+def test_evaluation_holds_one_batch_and_one_chunk_of_logits_at_a_time(story, monkeypatch):
+    learner, splits = learner_of(small_recipe("causal-lm", story, train__token_budget=64))
+    rows, real = [], vocabulary._logits
+    monkeypatch.setattr(
+        vocabulary, "_logits", lambda x, *rest: rows.append(len(x)) or real(x, *rest)
+    )
+    finish(evaluation.evaluate(learner.network, learner.task, splits.train, learner.recipe))
+    assert max(rows) <= 64 < sum(rows)
+    chunks = real(torch.zeros(2000, 1), torch.zeros(40_000, 1), None)
+    assert max(len(logits) for _, logits in chunks) == 512
+
+
+@pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])
+def test_bf16_is_chosen_only_where_the_processor_has_it(native, precision, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    assert hardware.choose_precision(CPU) == precision
