@@ -13,7 +13,7 @@ from optk.errors import InputError
 from optk.recipe import Recipe, load_recipe, revise, shipped_recipes
 from optk.recipe.loading import Keys, parse_setting, suggest
 from optk.recipe.schema import TASK_SETTINGS, ModelSettings
-from optk.storage import to_json, write_json
+from optk.storage import is_run_folder, to_json, write_json
 from optk_cli import results
 from optk_cli.display import Display
 from optk_cli.process import prepare_process
@@ -80,7 +80,7 @@ def pretrain(
             if model and chosen.task.pretraining:
                 from optk.model.folder import open_model
 
-                folder = display.follow(open_model(model, with_weights=False))
+                folder = display.follow(open_model(model))
                 recipe = f"{folder.architecture.family}-continue"
         loaded = load_recipe(recipe, *overrides)
         if not loaded.task.pretraining:
@@ -125,7 +125,7 @@ def resume(
 ) -> None:
     """Go on with a run from its newest checkpoint."""
     with command() as display:
-        if not ((run / "recipe.yaml").is_file() and (run / "metrics.jsonl").is_file()):
+        if not is_run_folder(run):
             raise InputError(f"{run} is not a run folder: it lacks recipe.yaml or metrics.jsonl.")
         loaded = load_recipe(run / "recipe.yaml", *map(parse_setting, settings or []))
         _train(display, loaded, run, resume=True, dry_run=False, json=json)

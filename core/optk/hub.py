@@ -1,8 +1,11 @@
 """Fetching a model or a data set from the Hugging Face Hub, or from its local cache."""
 
+import io
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from optk.errors import InputError
 from optk.events import Job, Progress
@@ -30,14 +33,39 @@ def fetch(
     files = choose([sibling.rfilename for sibling in getattr(info, "siblings", None) or []])
     if not files:
         raise InputError(f"{name} on the hub holds no files that optk can read. {remedy}")
-    for done, file in enumerate(files):
-        yield Progress(f"Fetching {name}", done, len(files))
+    try:
+        for file in files:
+            path = yield from _download(name, kind, file)
+    except Exception as error:
+        raise InputError(_explain(name, error, remedy)) from error
+    return path.parents[file.count("/")]
+
+
+def _download(name: str, kind: str, file: str) -> Job[Path]:
+    """On a thread, so that this one can report the bytes that the client counts."""
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    bars: list[Any] = []
+    outcome: Future[str] = Future()
+
+    class SilentBar(tqdm):  # type: ignore[misc]
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"file": io.StringIO(), "disable": False})
+            bars.append(self)
+
+    def download() -> None:
         try:
-            path = huggingface_hub.hf_hub_download(name, file, repo_type=kind)
+            outcome.set_result(hf_hub_download(name, file, repo_type=kind, tqdm_class=SilentBar))
         except Exception as error:
-            raise InputError(_explain(name, error, remedy)) from error
-    yield Progress(f"Fetching {name}", len(files), len(files))
-    return Path(path).parents[file.count("/")]
+            outcome.set_exception(error)
+
+    threading.Thread(target=download, daemon=True).start()
+    phase = f"Fetching {name}/{file}"
+    while wait([outcome], timeout=0.25).not_done:
+        yield Progress(phase, int(bars[0].n), bars[0].total) if bars else Progress(phase)
+    yield Progress(phase, 1, 1)
+    return Path(outcome.result())
 
 
 def _cached(name: str, kind: str) -> Path | None:
@@ -53,7 +81,7 @@ def _cached(name: str, kind: str) -> Path | None:
 def _explain(name: str, error: Exception, remedy: str) -> str:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
-        cause = f"HTTP {status}: it is misspelt, private or not served here"
+        cause = f"HTTP {status}: misspelt, private or not served"
     else:
         cause = str(error).partition("\n")[0] or type(error).__name__
-    return f"{name} is no local path, and the Hugging Face Hub did not give it ({cause}). {remedy}"
+    return f"Could not get {name} from the Hugging Face Hub ({cause}). {remedy}"

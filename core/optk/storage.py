@@ -11,6 +11,10 @@ from typing import Any
 from optk.errors import InputError
 
 
+def is_run_folder(path: Path) -> bool:
+    return (path / "recipe.yaml").is_file() and (path / "metrics.jsonl").is_file()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path, and move it to `path` once it is whole and on disk."""

@@ -14,6 +14,7 @@ from pydantic_core import from_json
 from xopen import xopen
 
 from optk.errors import InputError
+from optk.storage import is_run_folder
 
 JSON_LINES = (".jsonl", ".ndjson")
 RECORDS = (*JSON_LINES, ".parquet")
@@ -40,13 +41,22 @@ def find_files(names: Sequence[str], kinds: Collection[str]) -> tuple[list[Path]
                     raise InputError(f"{path} is not a regular file. Save its contents to one.")
                 taken.append(path)
                 continue
-            # glob follows linked folders, and leaves hidden files out.
-            inside = glob.glob("**", root_dir=path, recursive=True)  # noqa: PTH207
-            for file in filter(Path.is_file, (path / each for each in sorted(inside))):
+            for file in _walk(path):
                 (taken if kind_of(file) in kinds else passed).append(file)
     if not taken:
         raise InputError(f"{', '.join(names)} holds no files of the kinds {', '.join(kinds)}.")
     return list(dict.fromkeys(taken)), passed
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """The files below a folder, without hidden ones and optk's own runs."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or is_run_folder(path):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):  # no loops
+            yield from _walk(path)
 
 
 def digest(path: Path) -> str:

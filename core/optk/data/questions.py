@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from optk.data.files import RECORDS, kind_of, read_json_document, read_records
 from optk.errors import InputError
@@ -34,17 +34,18 @@ class _Record(BaseModel):
     id: str | None = None
     question: str
     context: str
-    answers: list[_Answer] = []
+    answers: list[_Answer] = Field([], validation_alias=AliasChoices("answers", "answer"))
 
     @field_validator("answers", mode="before")
     @classmethod
     def _one_by_one(cls, answers: Any) -> Any:
-        """The hub holds a list of texts and a list of starts."""
+        """The hub holds a list of texts and a list of starts; people type bare texts too."""
         if isinstance(answers, dict) and isinstance(texts := answers.get("text"), list):
             starts = answers.get("answer_start")
             starts = starts if isinstance(starts, list) and starts else [None] * len(texts)
             return [{"text": t, "answer_start": s} for t, s in zip(texts, starts, strict=True)]
-        return [answers] if isinstance(answers, dict) else answers or []
+        listed = answers if isinstance(answers, list) else [] if answers is None else [answers]
+        return [each if isinstance(each, dict) else {"text": each} for each in listed]
 
 
 def read_questions(paths: Sequence[Path], encoding: str) -> Job[list[Question]]:

@@ -23,7 +23,7 @@ def evaluate(recipe: Recipe) -> Job[Scores]:
     """Score the recipe's model on the recipe's dev data."""
     plan = yield from make_plan(recipe, training=False)
     assert plan.splits.dev is not None
-    weights = plan.start.read_weights()
+    weights = yield from plan.start.read_weights()
     network = Network(plan.start.architecture, plan.task.heads)
     if lacking := network.heads_lacking(weights):
         raise InputError(
@@ -37,9 +37,9 @@ def evaluate(recipe: Recipe) -> Job[Scores]:
 
 def recipe_for(model: str, task: str | None = None, data: Sequence[str] = ()) -> Job[Recipe]:
     """Without `task`, the model's own. Without `data`, a run's dev set, else the task's usual."""
-    folder = yield from open_model(model, with_weights=False)
-    trained = folder.config.get("optk", {})
-    own = trained.get("task", {}).get("name") or _published_task(folder)
+    folder = yield from open_model(model)
+    trained = folder.trained
+    own = trained.task.name if trained else _published_task(folder)
     task = task or own
     if task is None:
         raise InputError(f"{folder.name} does not say what it was trained for. Give --task.")
@@ -47,8 +47,8 @@ def recipe_for(model: str, task: str | None = None, data: Sequence[str] = ()) ->
     length = min(recipe.data.max_length, folder.architecture.positions)
     keys: dict[str, Any] = {"model.name": folder.name, "model.pretrained": True}
     if trained and (task == own or recipe.task.pretraining):
-        recipe = revise(recipe, {"task": trained["task"]}, {"task.name": task})
-        length = trained["max_length"]
+        recipe = revise(recipe, {"task": trained.task.model_dump()}, {"task.name": task})
+        length = trained.max_length
     run = RunFolder(Path(folder.name))
     if run.holds_a_run() and not data:
         ran = load_recipe(run.recipe_file)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import count
@@ -14,11 +14,10 @@ from filelock import FileLock, Timeout
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.events import Evaluated, Stepped
-from optk.model.architecture import Architecture
-from optk.model.folder import write_model
+from optk.model.folder import Trained, write_model
 from optk.recipe import Recipe, yaml_text
-from optk.storage import remove_partial_files, to_json, write_json, write_text
-from optk.training.checkpoints import Checkpoint, Checkpoints
+from optk.storage import is_run_folder, remove_partial_files, to_json, write_json, write_text
+from optk.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 
 _LOCK = ".lock"
 
@@ -36,7 +35,18 @@ class RunFolder:
         return Checkpoints(self.path / "checkpoints")
 
     def holds_a_run(self) -> bool:
-        return self.recipe_file.is_file() and (self.path / "metrics.jsonl").is_file()
+        return is_run_folder(self.path)
+
+    def newest_checkpoint(self) -> Checkpoint | None:
+        """None if the run stopped before its first save, so that it starts again."""
+        if paths := self.checkpoints.paths():
+            return read_checkpoint(paths[-1])
+        if (self.path / "model").exists():
+            raise InputError(
+                f"The checkpoints of {self.path} are gone, and starting again would overwrite its "
+                f"model. To train that model further, start a new run with --model {self.path}"
+            )
+        return None
 
     def check_unused(self) -> None:
         if self.holds_a_run():
@@ -66,6 +76,7 @@ class RunFolder:
     def begin(self, recipe: Recipe, step: int) -> None:
         """Record the recipe, and drop all that was logged after the step to go on from."""
         remove_partial_files(self.path)
+        (self.path / "summary.json").unlink(missing_ok=True)  # it marks a finished run
         log = self.path / "metrics.jsonl"
         lines = log.read_text(encoding="utf-8").splitlines(keepends=True) if log.exists() else []
         whole = (line for line in lines if line.endswith("}\n"))
@@ -84,17 +95,12 @@ class RunFolder:
     def export(self, checkpoint: Checkpoint) -> None:
         """Write `model/`, and the dev predictions that go with it, from a checkpoint."""
         origin, folder = checkpoint.origin, self.path / "model"
-        architecture = Architecture(**origin["architecture"])
+        architecture = origin.architecture
         folder.mkdir(exist_ok=True)
-        Tokenizer(**origin["tokenizer"]).save(
-            folder, architecture.positions, segments=architecture.segments > 0
-        )
-        # Evaluation needs the length: positions past it were never trained.
-        trained = {
-            "task": origin["recipe"]["task"],
-            "max_length": origin["recipe"]["data"]["max_length"],
-        }
-        write_model(folder, architecture, checkpoint.tensors("weights"), {"optk": trained})
+        tokenizer = Tokenizer(origin.tokenizer, origin.special_tokens)
+        tokenizer.save(folder, architecture.positions, segments=architecture.segments > 0)
+        trained = Trained(task=origin.recipe.task, max_length=origin.recipe.data.max_length)
+        write_model(folder, architecture, checkpoint.tensors("weights"), trained)
         if checkpoint.state.best_predictions is not None:
             write_json(self.path / "predictions.json", checkpoint.state.best_predictions)
 
@@ -104,13 +110,10 @@ class RunFolder:
 
 def new_run_folder(task: str) -> RunFolder:
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{task}"
+    Path("runs").mkdir(exist_ok=True)
     for number in count(1):
         path = Path("runs", stem if number == 1 else f"{stem}-{number}")
-        try:
-            path.mkdir(parents=True)
-        except FileExistsError:
-            if not path.exists():  # `runs` itself is a file
-                raise
-            continue
-        return RunFolder(path)
-    raise AssertionError
+        with suppress(FileExistsError):
+            path.mkdir()
+            break
+    return RunFolder(path)

@@ -1,4 +1,4 @@
-"""What a recipe may change when its run goes on."""
+"""What may change between the start of a run and its going on."""
 
 from optk.errors import InputError
 from optk.recipe import Recipe, revise
@@ -42,3 +42,15 @@ def check_not_shorter(steps: int, planned: int) -> None:
             f"This run was planned for {planned:,} steps, and train.steps or train.epochs now "
             f"gives {steps:,}. A run may grow longer, but not shorter."
         )
+
+
+def check_same_data(then: dict[str, dict[str, str]], now: dict[str, dict[str, str]]) -> None:
+    for split, old in then.items():
+        new = now[split]
+        if list(old) != list(new):
+            odd = [path for key, path in (old | new).items() if (key in old) != (key in new)]
+            what = f"{odd[0]} was edited, added or removed" if odd else "its files changed order"
+            raise InputError(
+                f"The {split} data changed since this run began: {what}. "
+                "Restore it, or start a new run."
+            )

@@ -2,7 +2,6 @@
 
 import platform
 from contextlib import ExitStack
-from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,18 @@ from optk.errors import InputError
 from optk.events import Evaluated, Job, Note, Saved, Started, Stepped
 from optk.model.network import Network
 from optk.optim.schedules import warmup_steps
-from optk.recipe import Recipe
+from optk.recipe import Recipe, load_recipe
 from optk.run.folder import RunFolder, new_run_folder
 from optk.run.plan import Plan, anchored, make_plan
 from optk.run.resuming import check_not_shorter, continued
 from optk.training import hardware, loop
-from optk.training.checkpoints import Checkpoint, RunState, read_checkpoint
+from optk.training.checkpoints import Checkpoint, Origin, RunState, read_checkpoint
 from optk.training.learner import Learner
 
 
 def dry_run(recipe: Recipe) -> Job[dict[str, Any]]:
     """Check and prepare all but the weights. It writes only to the cache."""
-    plan = yield from make_plan(recipe, with_weights=False)
+    plan = yield from make_plan(recipe)
     yield from _announce(plan, 0)
     return {
         "recipe": plan.recipe.model_dump(),
@@ -45,10 +44,9 @@ def train(recipe: Recipe, out: Path | None = None, resume: bool = False) -> Job[
         resuming = folder is not None and resume and folder.holds_a_run()
         if folder and resuming:
             held.enter_context(folder.claimed())
-            checkpoint = folder.checkpoints.newest()
-            if checkpoint:
-                stored = Recipe.model_validate(checkpoint.origin["recipe"])
-                recipe = continued(anchored(recipe), stored)
+            checkpoint = folder.newest_checkpoint()
+            stored = checkpoint.origin.recipe if checkpoint else load_recipe(folder.recipe_file)
+            recipe = continued(anchored(recipe), stored)
             yield Note(f"Going on from step {checkpoint.state.step if checkpoint else 0:,}.")
         elif folder:
             folder.check_unused()
@@ -58,17 +56,16 @@ def train(recipe: Recipe, out: Path | None = None, resume: bool = False) -> Job[
         if not resuming:
             held.enter_context(folder.claimed())
             folder.check_unused()
-        return (
-            yield from _run(plan, learner, folder, checkpoint.state if checkpoint else RunState())
-        )
+        state = checkpoint.state if checkpoint else RunState()
+        return (yield from _run(plan, learner, folder, state))
 
 
 def _learner(plan: Plan, checkpoint: Checkpoint | None) -> Job[Learner]:
     recipe = plan.recipe
     if checkpoint:
-        check_not_shorter(plan.steps, checkpoint.origin["steps"])
+        check_not_shorter(plan.steps, checkpoint.origin.steps)
     yield from _announce(plan, checkpoint.state.step if checkpoint else 0)
-    weights = plan.start.read_weights()
+    weights = yield from plan.start.read_weights()
     network = Network(plan.start.architecture, plan.task.heads)
     if weights and (new := network.heads_lacking(weights)):
         yield Note(f"The body of {recipe.model.name} gets a new head: {', '.join(new)}.")
@@ -81,17 +78,18 @@ def _learner(plan: Plan, checkpoint: Checkpoint | None) -> Job[Learner]:
 
 def _run(plan: Plan, learner: Learner, folder: RunFolder, state: RunState) -> Job[dict[str, Any]]:
     tokenizer = plan.start.tokenizer
-    origin = {
-        "recipe": plan.recipe.model_dump(),
-        "steps": plan.steps,
-        "architecture": asdict(plan.start.architecture),
-        "tokenizer": {"definition": tokenizer.definition, "specials": tokenizer.specials},
-        "data": plan.hashes,
-    }
+    origin = Origin(
+        recipe=plan.recipe,
+        steps=plan.steps,
+        architecture=plan.start.architecture,
+        tokenizer=tokenizer.definition,
+        special_tokens=tokenizer.specials,
+        data=plan.hashes,
+    )
     folder.begin(plan.recipe, state.step)
     yield Started(folder.path)
-    exported = None
-    for event in loop.train(learner, plan.splits, plan.steps, state, folder.checkpoints, origin):
+    exported = False
+    for event in loop.train(learner, plan.splits, state, folder.checkpoints, origin):
         match event:
             case Stepped(step=step, skipped=skipped):
                 if skipped or step in (1, plan.steps) or step % plan.recipe.train.log_every == 0:
@@ -100,11 +98,11 @@ def _run(plan: Plan, learner: Learner, folder: RunFolder, state: RunState) -> Jo
                 folder.log(event)
             case Saved(step=step, best=best) if best or state.best_step is None:
                 folder.export(read_checkpoint(folder.checkpoints.path(step)))
-                exported = step
+                exported = True
         yield event
-    kept = state.best_step or state.step
-    if exported != kept:  # an earlier process may have died between the checkpoint and the model
-        folder.export(read_checkpoint(folder.checkpoints.path(kept)))
+    kept = folder.checkpoints.path(state.best_step or state.step)
+    if not exported and kept.exists():  # the last process may have died before it wrote the model
+        folder.export(read_checkpoint(kept))
     yield from _judge(plan, state)
     summary = _summary(plan, state, folder)
     folder.write_summary(summary)

@@ -73,6 +73,8 @@ def read_question_source(recipe: Recipe, training: bool) -> Job[Source]:
     for questions, files in ((train, train_files), (dev, dev_files)):
         if training and questions and not questions[0].answers:
             raise InputError(f"{files[0]} has no answers. Only `optk eval` takes such a file.")
+    if dev and not dev[0].answers:
+        yield Note(f"{dev_files[0]} has no answers, so there are predictions but no scores.")
     if dev:
         train = yield from _without(train, dev)
     else:

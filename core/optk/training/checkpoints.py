@@ -6,10 +6,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from optk.errors import InputError
+from optk.model.architecture import Architecture
+from optk.recipe import Recipe
 from optk.storage import write_tensors
 
 FORMAT_VERSION = 1
@@ -28,11 +31,22 @@ class RunState:
     best_predictions: Any = None
 
 
+class Origin(BaseModel):
+    """What a run started from. With it, resuming needs neither the base model nor the cache."""
+
+    recipe: Recipe
+    steps: int
+    architecture: Architecture
+    tokenizer: str  # the contents of tokenizer.json
+    special_tokens: dict[str, str]
+    data: dict[str, dict[str, str]]  # for each split, its files by their hashes
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     state: RunState
-    origin: Mapping[str, Any]  # what the run started from: recipe, architecture, tokenizer, data
+    origin: Origin
 
     def tensors(self, group: str) -> dict[str, Tensor]:
         """`weights` or `optimizer`, copied out of the file."""
@@ -48,12 +62,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
         version = int(header["format_version"])
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}. It needs a newer optk.")
-        return Checkpoint(
-            path, RunState(**json.loads(header["state"])), json.loads(header["origin"])
-        )
+        state = RunState(**json.loads(header["state"]))
+        return Checkpoint(path, state, Origin.model_validate_json(header["origin"]))
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise InputError(
-            f"{path} is damaged ({error}). Remove it, and the run goes on from the one before."
+            f"{path} is damaged. Remove it, and the run goes on from the one before."
         ) from error
 
 
@@ -67,14 +80,10 @@ class Checkpoints:
     def paths(self) -> list[Path]:
         return sorted(self.folder.glob("step-*.safetensors"))
 
-    def newest(self) -> Checkpoint | None:
-        paths = self.paths()
-        return read_checkpoint(paths[-1]) if paths else None
-
     def save(
         self,
         state: RunState,
-        origin: Mapping[str, Any],
+        origin: Origin,
         groups: Mapping[str, Mapping[str, Tensor]],
         keep: int,
     ) -> None:
@@ -88,7 +97,7 @@ class Checkpoints:
         header = {
             "format_version": str(FORMAT_VERSION),
             "state": json.dumps(asdict(state)),
-            "origin": json.dumps(origin),
+            "origin": origin.model_dump_json(),
         }
         write_tensors(self.path(state.step), tensors, header)
         for path in self.paths()[:-keep]:

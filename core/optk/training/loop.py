@@ -1,15 +1,13 @@
 """The one training loop."""
 
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from optk.data.order import Order, Use, generator
 from optk.errors import RunError
-from optk.events import Evaluated, Job, Note, Saved, Stepped
+from optk.events import Evaluated, Job, Note, Progress, Saved, Stepped
 from optk.optim.schedules import rate_factor
 from optk.tasks.task import Examples, Splits
-from optk.training.checkpoints import Checkpoints, RunState
+from optk.training.checkpoints import Checkpoints, Origin, RunState
 from optk.training.evaluation import evaluate
 from optk.training.learner import Learner
 
@@ -20,14 +18,13 @@ _MOST_SKIPPED = 10
 def train(
     learner: Learner,
     splits: Splits,
-    steps: int,
     state: RunState,
     checkpoints: Checkpoints,
-    origin: Mapping[str, Any],
+    origin: Origin,
 ) -> Job[None]:
-    """Take `state` on to `steps`. Each checkpoint also records `origin`."""
+    """Take `state` on to the run's last step."""
     assert splits.train is not None
-    recipe, settings = learner.recipe, learner.recipe.train
+    recipe, settings, steps = origin.recipe, origin.recipe.train, origin.steps
     order = Order(len(splits.train), settings.batch_size, recipe.seed)
     saved_at = time.monotonic()
     for step in range(state.step + 1, steps + 1):
@@ -46,7 +43,7 @@ def train(
         yield Stepped(step, steps, loss, lr, norm, tokens, seconds, skipped)
         if skipped:
             yield Note(f"Step {step} was skipped: its loss or gradient is not finite.")
-            if state.skipped_in_a_row >= _MOST_SKIPPED or (step == steps and not state.tokens):
+            if state.skipped_in_a_row >= (min(2, steps) if step == steps else _MOST_SKIPPED):
                 raise RunError(
                     f"{state.skipped_in_a_row} steps in a row were not finite, so the run stopped. "
                     "Earlier checkpoints are kept. Start again with a lower optimizer.lr."
@@ -59,7 +56,9 @@ def train(
         # Weights that give no finite gradient must not push good checkpoints out.
         if best or step == steps or ((overdue or _due(step, settings.save_every)) and not skipped):
             groups = {"weights": learner.masters, "optimizer": learner.optimizer_state()}
+            yield Progress("Saving")
             checkpoints.save(state, origin, groups, settings.keep_checkpoints)
+            yield Progress("Saving", 1, 1)
             saved_at = time.monotonic()
             yield Saved(step, best)
 

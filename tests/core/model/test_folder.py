@@ -24,7 +24,7 @@ TEXT = "Ada sails to Oslo, and  Zoë\nreads 北京 ㅋㅋ 🙂."
 
 
 def read(name="model"):
-    return finish(open_model(name)).read_weights()
+    return finish(finish(open_model(name)).read_weights())
 
 
 def rewrite(change):
@@ -34,7 +34,9 @@ def rewrite(change):
 
 def vectors(name, ids, task):
     folder = finish(open_model(name))
-    network = Network(folder.architecture, TASKS[task].heads).fill(folder.read_weights()).eval()
+    network = (
+        Network(folder.architecture, TASKS[task].heads).fill(finish(folder.read_weights())).eval()
+    )
     return network, network.body(pack([Example(np.array(ids), {})], CPU))[: len(ids)]
 
 
@@ -176,7 +178,7 @@ def test_bert_base_fills_in_paris_at_its_published_probability():
 @torch.no_grad()
 def test_gpt1_continues_the_meaning_of_life_as_published():
     folder = finish(open_model("openai-community/openai-gpt"))
-    body = Network(folder.architecture).fill(folder.read_weights()).eval().body
+    body = Network(folder.architecture).fill(finish(folder.read_weights())).eval().body
     tokenizer = load_tokenizer(folder.path)
     ids = tokenizer.encode(["the meaning of life is"])[0]
     for _ in range(11):

@@ -23,7 +23,7 @@ LENGTHS = [5, 71, 2, 33, 96, 17, 18]
 
 def load(folder, task):
     opened = finish(open_model(str(folder)))
-    return Network(opened.architecture, TASKS[task].heads).fill(opened.read_weights())
+    return Network(opened.architecture, TASKS[task].heads).fill(finish(opened.read_weights()))
 
 
 def mixed_examples(task):

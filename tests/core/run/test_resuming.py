@@ -183,6 +183,18 @@ def test_the_model_is_the_best_one_and_pruning_spares_it_and_the_newest(story, m
     assert tokens.equal(best["weights/body.tokens.weight"])
 
 
+def test_resume_never_starts_over_on_top_of_a_model_whose_checkpoints_were_removed(story):
+    run(small_recipe("mlm", story))
+    shutil.rmtree("run/checkpoints")
+    with pytest.raises(InputError, match="would overwrite its model"):
+        run(small_recipe("mlm", story), resume=True)
+
+
+def test_a_run_inside_its_own_data_folder_is_not_read_as_data(story):
+    stop_after(small_recipe("mlm", "."), 3)
+    assert run(small_recipe("mlm", "."), resume=True)["steps"] == 6
+
+
 def test_a_damaged_checkpoint_is_named(story):
     run(small_recipe("mlm", story))
     newest = Path("run/checkpoints/step-00000006.safetensors")

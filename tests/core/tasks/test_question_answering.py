@@ -142,9 +142,11 @@ def test_a_bad_question_file_is_named_with_its_cause(paragraphs, message):
 
 
 @pytest.mark.parametrize("name", ["flat.jsonl", "flat.json"])
-def test_flat_records_read_like_the_official_form(name):
-    record = {"Question": "Where?", "context": "in Oslo"}
-    record["answers"] = {"text": ["Oslo"], "answer_start": [3]}
+@pytest.mark.parametrize(
+    "answers", [{"answers": {"text": ["Oslo"], "answer_start": [3]}}, {"answer": "Oslo"}]
+)
+def test_flat_records_read_like_the_official_form(name, answers):
+    record = {"Question": "Where?", "context": "in Oslo"} | answers
     Path(name).write_text("\n".join(json.dumps(record | {"id": id}) for id in (7, 8)))
     official = read([question("in Oslo", "Oslo", id=id) for id in "78"])[0]
     assert finish(read_questions([Path(name)], "utf-8")) == official

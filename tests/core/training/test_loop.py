@@ -16,11 +16,11 @@ from optk.errors import RunError
 from optk.events import finish
 from optk.model import vocabulary
 from optk.model.network import Network
+from optk.run.folder import RunFolder
 from optk.run.plan import make_plan
 from optk.tasks import TASKS
 from optk.tasks.task import Metric
 from optk.training import evaluation, hardware
-from optk.training.checkpoints import Checkpoints
 from optk.training.learner import Learner
 from samples import (
     CPU,
@@ -130,7 +130,13 @@ def test_nan_gradients_that_go_on_stop_the_run_and_keep_the_last_good_checkpoint
     poison(monkeypatch, range(3, 99))
     with pytest.raises(RunError, match="not finite"):
         run(small_recipe("causal-lm", story, train__steps=50, train__save_every=1, data__holdout=0))
-    assert Checkpoints(Path("run/checkpoints")).newest().state.step == 2
+    assert RunFolder(Path("run")).newest_checkpoint().state.step == 2
+
+
+def test_a_run_that_ends_in_nan_steps_has_failed(story, monkeypatch):
+    poison(monkeypatch, {5, 6})
+    with pytest.raises(RunError, match="not finite"):
+        run(small_recipe("causal-lm", story))
 
 
 def test_each_metric_has_its_direction_and_nan_never_wins():
