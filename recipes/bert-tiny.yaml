@@ -7,4 +7,5 @@ tokenizer: {vocab_size: 4096}
 data: {max_length: 64}
 train: {steps: 5000, batch_size: 64}
 optimizer: {lr: 3e-3, betas: [0.9, 0.98], weight_decay: 0.1}
-schedule: {name: linear, warmup: 0.2}
+# In steps, so that a shortened run keeps it: a quick rise leaves the model stuck at token counts.
+schedule: {name: linear, warmup: 600}

@@ -1,9 +1,11 @@
 """Settings for a whole process, which a library must not make on import."""
 
 import ctypes
+import io
 import os
 import platform
 import signal
+import sys
 from types import FrameType
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -21,6 +23,8 @@ def prepare_process() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path that the locale cannot spell
+        sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     if platform.libc_ver()[0] == "glibc":

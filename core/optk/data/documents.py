@@ -90,7 +90,7 @@ def _text_of(record: dict[str, Any], column: str | None, where: str) -> str:
     wanted = (column or "text").lower()
     names = [column] if column in record else [n for n in record if n.strip().lower() == wanted]
     if not names and column is None and len(record) == 1:
-        names = list(record)
+        names = [name for name, value in record.items() if isinstance(value, str | None)]
     if len(names) != 1:
         raise InputError(
             f"{where} has no single field '{column or 'text'}'. Its fields are "

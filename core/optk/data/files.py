@@ -98,7 +98,7 @@ def read_records(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any
     for number, line in enumerate(_lines(read_chunks(path, encoding)), 1):
         if line.strip():
             where = f"{path}, line {number}"
-            record = _parse(line, where)
+            record = _parse(line, where, " JSON Lines holds one whole object on each line.")
             if not isinstance(record, dict):
                 raise InputError(f'{where} must hold one JSON object, such as {{"text": "..."}}.')
             yield where, record
@@ -115,11 +115,12 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"{path} cannot be read: {error}") from error
 
 
-def _parse(text: str, where: str) -> Any:
+def _parse(text: str, where: str, hint: str = "") -> Any:
     try:
         return from_json(text)
     except ValueError as error:
-        raise InputError(f"{where} is not valid JSON: {error}.") from error
+        cause = str(error).replace("line 1 column", "column")
+        raise InputError(f"{where} is not valid JSON: {cause}.{hint}") from error
 
 
 def _lines(chunks: Iterator[str]) -> Iterator[str]:

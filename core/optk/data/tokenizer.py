@@ -109,20 +109,25 @@ class Tokenizer:
         return continues, ~in_word
 
     def check_coverage(self, counts: Integers, limit: float) -> Job[None]:
-        """Report the share of unknown tokens, given each id's count, and refuse a high one."""
-        if "unk_token" not in self.specials:
+        """Report the unknown tokens, given each id's count, and refuse many of them."""
+        unknown = int(counts[self.special("unk_token")]) if "unk_token" in self.specials else 0
+        if not unknown:
             return
-        unknown = int(counts[self.special("unk_token")])
-        share = unknown / max(int(counts.sum()), 1)
-        if share > limit and unknown >= 10:
+        # Judged against words: a foreign script also shatters into many known single letters.
+        continues, ends = self._word_marks
+        by_suffix = getattr(self._backend.model, "end_of_word_suffix", None)
+        words = unknown + int(counts[self.ordinary & (ends if by_suffix else ~continues)].sum())
+        found = (
+            f"{unknown:,} tokens are unknown to the vocabulary: {unknown / counts.sum():.2%} of "
+            f"all tokens, and {unknown / words:.2%} of the words."
+        )
+        if unknown > max(limit * words, 2):
             raise InputError(
-                f"{share:.1%} of this text's tokens are unknown to the vocabulary, so the model "
-                "cannot read it. Use a model that knows the language, such as "
-                "google-bert/bert-base-multilingual-cased, or pretrain one with a vocabulary of "
-                "its own (no --model). To go on regardless: --set tokenizer.max_unknown=1"
+                f"{found} The model cannot read this text. Use one that knows the language, such "
+                "as google-bert/bert-base-multilingual-cased, or pretrain one with a vocabulary "
+                "of its own (no --model). To go on regardless: --set tokenizer.max_unknown=1"
             )
-        if unknown:
-            yield Note(f"{unknown:,} tokens ({share:.3%}) are unknown to the vocabulary.")
+        yield Note(found)
 
     def save(self, folder: Path, max_length: int, segments: bool) -> None:
         write_text(folder / "tokenizer.json", self.definition)

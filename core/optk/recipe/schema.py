@@ -88,7 +88,7 @@ class ModelSettings(Section):
 class TokenizerSettings(Section):
     path: Name | None = None
     vocab_size: Annotated[int, Field(ge=300)] = 30_000  # 256 pieces are single bytes
-    max_unknown: Annotated[float, Field(ge=0, le=1)] = 0.02
+    max_unknown: Annotated[float, Field(ge=0, le=1)] = 0.12
 
 
 class DataSettings(Section):

@@ -118,7 +118,7 @@ def _announce(plan: Plan, done: int) -> Job[None]:
         f"on {plan.device} in {recipe.train.precision}."
     )
     if warmup_steps(recipe.schedule, plan.steps) > plan.steps:
-        yield Note("The run ends before its warm-up does. Lower schedule.warmup.")
+        yield Note("The run is shorter than schedule.warmup, so the rate never reaches its peak.")
     length = counts["tokens"] // counts["sequences"]
     tokens = (plan.steps - done) * min(recipe.train.batch_size * length, counts["tokens"])
     hours = (

@@ -18,7 +18,7 @@ from optk.data.tokenizer_training import _learn, train_tokenizer
 from optk.errors import InputError
 from optk.events import finish
 from optk.model.folder import locate
-from optk.recipe.schema import DataSettings
+from optk.recipe.schema import DataSettings, TokenizerSettings
 from samples import letters_vocabulary, prose, with_notes
 
 
@@ -97,10 +97,10 @@ def test_unknown_tokens_are_reported_and_a_high_share_is_refused():
 
     def check(text):
         counts = np.bincount(tokenizer.encode([text])[0], minlength=tokenizer.size)
-        return with_notes(tokenizer.check_coverage(counts, 0.02))[1]
+        return with_notes(tokenizer.check_coverage(counts, 0.12))[1]
 
-    assert "1 tokens (1.000%)" in check("a " * 99 + "한")
-    with pytest.raises(InputError, match=r"100.0% .* unknown .*multilingual"):
+    assert "1.00% of all tokens, and 10.00% of the words" in check("abcdefghijk " * 9 + "한")
+    with pytest.raises(InputError, match=r"unknown .*100.00% .*multilingual"):
         check("한국어 문장 " * 20)
 
 
@@ -160,3 +160,21 @@ def test_published_tokenizers_give_the_ids_of_transformers_before_and_after_savi
     bert = "bert" in name
     tokenizer.with_specials(BERT_TOKENS if bert else {}).save(Path(), 512, segments=bert)
     assert dict(transformers.AutoTokenizer.from_pretrained(".")(text)) == dict(expected(text))
+
+
+@pytest.mark.download
+@pytest.mark.parametrize("name", ["bert-tiny", "gpt1"])
+def test_an_english_vocabulary_takes_curly_quotes_but_not_korean_or_chinese(name):
+    tokenizer = load_tokenizer(finish(locate(name)))
+
+    def check(text):
+        counts = np.bincount(tokenizer.encode([text * 9])[0], minlength=tokenizer.size)
+        finish(tokenizer.check_coverage(counts, TokenizerSettings().max_unknown))
+
+    check("“It is late,” she said, and went down the long road to the ferry with her two dogs. ")
+    for text in (
+        "나는 어제 도서관에서 책을 읽었고 친구와 함께 밥을 먹었다. ",
+        "他昨天在图书馆看书。",
+    ):
+        with pytest.raises(InputError, match="cannot read this text"):
+            check(text)
