@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optk.data.corpus import read_text
-from optk.data.questions import QUESTION_KINDS, read_questions
+from optk.data.files import RECORD_KINDS
+from optk.data.questions import read_questions
 from optk.data.splits import find_split
 from optk.events import finish
 from optk.recipe.schema import DataSettings
@@ -44,7 +45,7 @@ JOBS = [Job("squad", "finetune", 12, 384), Job("mlm", "pretrain", 16, 128)]
 
 
 def write_questions(source: str, count: int, path: Path) -> None:
-    files = find_split([source], "train", QUESTION_KINDS, needed=True)
+    files = find_split([source], "train", RECORD_KINDS, needed=True)
     chosen = random.Random(0).sample(finish(read_questions(files, "utf-8")), count)
     records = [
         {

@@ -58,6 +58,7 @@ def small_recipe(task, data, **keys):
         "train": {"steps": 6, "batch_size": 4, "precision": "fp32", "log_every": 1},
         "train.eval_every": 3,
         "train.device": "cpu",
+        "schedule.warmup": 0.3,
     }
     if task != "squad":
         base |= {"model": {"hidden": 32, "heads": 2}, "tokenizer.vocab_size": 400}

@@ -1,6 +1,7 @@
 """A job's events: live bars in a terminal, a plain line now and then elsewhere."""
 
 import re
+import threading
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -11,7 +12,7 @@ from rich.progress import Progress as Bars
 from rich.table import Column
 from rich.text import Text
 
-from optk.events import Evaluated, Event, Job, Note, Progress, Result, Started, Stepped
+from optk.events import Evaluated, Event, Job, Note, Progress, Result, Saved, Started, Stepped
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAIN_SECONDS = 15
@@ -35,6 +36,8 @@ class Display:
     def __init__(self, console: Console) -> None:
         self.console = console
         self.run_folder: Path | None = None
+        self.saved_step = 0
+        self.stop = threading.Event()  # set it, and training saves and ends
         self._bars = Bars(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=None, table_column=Column(ratio=1, min_width=5)),
@@ -81,6 +84,8 @@ class Display:
                 self._bar(phase, done, total, detail)
             case Stepped():
                 self._bar("Training", event.step, event.steps, self._describe(event))
+            case Saved(step):
+                self.saved_step = step
             case Evaluated(step, metrics):
                 scores = "  ".join(f"{k} {number(k, value)}" for k, value in metrics.items())
                 self._print(f"Step {step:,}, dev:  {scores}")

@@ -11,18 +11,20 @@ from rich.console import Console
 
 from optk.errors import InputError
 from optk.recipe import Recipe, load_recipe, revise, shipped_recipes
-from optk.recipe.loading import Keys, parse_setting, suggest
-from optk.recipe.schema import TASK_SETTINGS, ModelSettings
+from optk.recipe.loading import parse_setting, suggest
+from optk.recipe.schema import TASK_SETTINGS
 from optk.storage import is_run_folder, to_json, write_json
 from optk_cli import results
 from optk_cli.display import Display
+from optk_cli.options import as_overrides, one_recipe, usual_pretraining
 from optk_cli.process import prepare_process
 from optk_cli.running import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 RecipeName = Annotated[
-    str | None, typer.Argument(metavar="[RECIPE]", help="A name from `optk recipes`, or a file.")
+    list[str] | None,  # more than one is a mistake, which one_recipe explains
+    typer.Argument(metavar="[RECIPE]", help="A name from `optk recipes`, or a YAML file."),
 ]
 Model = Annotated[
     str | None, typer.Option(help="Start from these weights: a hub name, a model or run folder.")
@@ -73,16 +75,9 @@ def pretrain(
 ) -> None:
     """Pretrain a language model on text, from scratch or from --model."""
     with command() as display:
-        overrides = _overrides(task, model, data, dev, settings)
-        if recipe is None:
-            chosen = load_recipe("gpt-tiny", *overrides)
-            recipe = "gpt-tiny" if chosen.task.name == "causal-lm" else "bert-tiny"
-            if model and chosen.task.pretraining:
-                from optk.model.folder import open_model
-
-                folder = display.follow(open_model(model))
-                recipe = f"{folder.architecture.family}-continue"
-        loaded = load_recipe(recipe, *overrides)
+        overrides = as_overrides(task, model, data, dev, settings)
+        name = one_recipe(recipe) or display.follow(usual_pretraining(overrides))
+        loaded = load_recipe(name, *overrides)
         if not loaded.task.pretraining:
             raise InputError(f"{loaded.task.name} is a fine-tuning task. Use `optk finetune`.")
         _train(display, loaded, out, resume, dry_run, json)
@@ -106,9 +101,10 @@ def finetune(
 ) -> None:
     """Fine-tune a pretrained model on a task."""
     with command() as display:
-        if recipe is None and task is None:
+        name = one_recipe(recipe)
+        if name is None and task is None:
             raise InputError("Name a task or a recipe, as in `optk finetune --task squad`.")
-        loaded = load_recipe(recipe or "squad", *_overrides(task, model, data, dev, settings))
+        loaded = load_recipe(name or "squad", *as_overrides(task, model, data, dev, settings))
         if loaded.task.pretraining:
             raise InputError(
                 f"{loaded.task.name} is a pretraining task. Use `optk pretrain`, or fine-tune "
@@ -189,31 +185,19 @@ def recipes(
         _print(listed, json, lambda c, r: c.print(results.table(headings, r.items(), False)))
 
 
-def _overrides(
-    task: str | None,
-    model: str | None,
-    data: list[str] | None,
-    dev: list[str] | None,
-    settings: list[str] | None,
-) -> list[Keys]:
-    """The options as recipe keys, and then each --set."""
-    given = {"task.name": task and task.lower(), "data.train": data, "data.dev": dev}
-    keys: Keys = {key: value for key, value in given.items() if value is not None}
-    if model is not None:  # it brings its own shape and tokenizer
-        keys |= {f"model.{size}": None for size in ModelSettings.SIZES}
-        keys |= {"model.name": model, "model.pretrained": True, "tokenizer.path": None}
-    return [keys, *map(parse_setting, settings or [])]
-
-
 def _train(
     display: Display, recipe: Recipe, out: Path | None, resume: bool, dry_run: bool, json: bool
 ) -> None:
     from optk.run import training
 
     if dry_run:
-        _print(display.follow(training.dry_run(recipe)), json, results.show_plan)
+        _print(display.follow(training.dry_run(recipe, out, resume)), json, results.show_plan)
     else:
-        _print(display.follow(training.train(recipe, out, resume)), json, results.show_run)
+        _print(
+            display.follow(training.train(recipe, out, resume, display.stop)),
+            json,
+            results.show_run,
+        )
 
 
 def _print(

@@ -4,18 +4,9 @@ import ctypes
 import io
 import os
 import platform
-import signal
 import sys
-from types import FrameType
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
-
-class Stopped(BaseException):
-    """A signal asked the process to end."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 def prepare_process() -> None:
@@ -25,14 +16,8 @@ def prepare_process() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path that the locale cannot spell
         sys.stdout.reconfigure(errors="backslashreplace")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
     if platform.libc_ver()[0] == "glibc":
         # glibc returns each large tensor to the kernel, and the next step pays the page faults.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
-
-
-def _stop(number: int, frame: FrameType | None) -> None:
-    raise Stopped(number)

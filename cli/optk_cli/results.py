@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from optk.recipe import yaml_text
+from optk.recipe.presets import PRESETS
 from optk.recipe.schema import TASK_SETTINGS
 from optk_cli.display import duration, number, plain
 
@@ -29,7 +30,8 @@ def table(
 def show_run(console: Console, summary: Mapping[str, Any]) -> None:
     rows = _metric_rows(summary["metrics"])
     if summary["unigram_loss"] is not None:
-        rows.append(("unigram loss, to beat", number("loss", summary["unigram_loss"])))
+        beaten = "mlm_loss" if "mlm_loss" in summary["metrics"] else "loss"
+        rows.append((f"{beaten} of token counts alone", number("loss", summary["unigram_loss"])))
     rows += [
         ("model from step", f"{summary['model_step']:,} of {summary['steps']:,}"),
         ("tokens", f"{summary['tokens']:,}"),
@@ -37,7 +39,7 @@ def show_run(console: Console, summary: Mapping[str, Any]) -> None:
         ("tokens a second", f"{summary['tokens'] / summary['train_seconds']:,.0f}"),
     ]
     console.print(table((summary["task"], "result"), rows))
-    run = shlex.quote(summary["run"])
+    run = shlex.quote(f"./{summary['run']}" if summary["run"] in PRESETS else summary["run"])
     if TASK_SETTINGS[summary["task"]].pretraining:
         recipe = "squad-tiny" if summary["parameters"] < _SMALL_MODEL else "--task squad"
         _next(console, f"optk finetune {recipe} --model {run} --data sample")

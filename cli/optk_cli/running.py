@@ -1,21 +1,34 @@
-"""Running one command: its display, its output, and its exit code."""
+"""Running one command: its display, its signals, and its exit code."""
 
+import os
 import shlex
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 import typer
 from rich.console import Console
 
-from optk.errors import InputError, RunError
+from optk.errors import InputError, RunError, Stopped
 from optk_cli.display import Display, plain
-from optk_cli.process import Stopped
 
 
 @contextmanager
 def command() -> Iterator[Display]:
     """Turn each expected failure into one message and its exit code."""
     display = Display(Console(stderr=True, highlight=False))
+    signals: list[int] = []
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        signals.append(number)
+        if display.run_folder is None or display.stop.is_set():
+            raise Stopped
+        display.stop.set()
+        # The signal may have come in the middle of a buffered write.
+        os.write(2, b"\nSaving after this step. Interrupt again to stop at once.\n")
+
+    before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield display
         return
@@ -23,16 +36,22 @@ def command() -> Iterator[Display]:
         message, code = str(error), 2
     except RunError as error:
         message, code = str(error), 1
-    except Stopped as stop:
-        message, code = f"Stopped.{_how_to_resume(display)}", 128 + stop.number
+    except Stopped:
+        message, code = f"Stopped.{_how_to_resume(display)}", 128 + signals[0]
     except OSError as error:
-        misnamed = isinstance(error, FileNotFoundError | NotADirectoryError | PermissionError)
-        message = f"{error}.{_how_to_resume(display)}"
-        code = 2 if misnamed and display.run_folder is None else 1
+        misnamed = FileNotFoundError | FileExistsError | NotADirectoryError | PermissionError
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        message = f"{cause}.{_how_to_resume(display)}"
+        code = 2 if isinstance(error, misnamed) and display.run_folder is None else 1
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "memory" not in str(error):
+        # torch's CPU allocator raises a plain RuntimeError.
+        named = "MemoryError" in type(error).__name__
+        if not named and "DefaultCPUAllocator" not in str(error):
             raise
         message, code = "Out of memory. Lower train.token_budget, or take a smaller model.", 1
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
     label = plain("Error: " if code < 128 else "", "bold red")
     display.console.print(label, plain(message), sep="", soft_wrap=True)
     raise typer.Exit(code)
@@ -41,4 +60,5 @@ def command() -> Iterator[Display]:
 def _how_to_resume(display: Display) -> str:
     if display.run_folder is None:
         return ""
-    return f" To go on from the last checkpoint: optk resume {shlex.quote(str(display.run_folder))}"
+    where = f"step {display.saved_step:,}" if display.saved_step else "the last save, if any"
+    return f" To go on from {where}: optk resume {shlex.quote(str(display.run_folder))}"

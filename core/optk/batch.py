@@ -20,6 +20,9 @@ class Targets(NamedTuple):
     labels: Integers
 
 
+NO_TARGETS = Targets(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
 class BatchTargets(NamedTuple):
     """What one loss term reads in a batch: a label for each of these rows."""
 

@@ -1,4 +1,4 @@
-"""The two ways in which a job fails."""
+"""The ways in which a job ends early."""
 
 
 class InputError(Exception):
@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class RunError(Exception):
     """The input was right, but the run could not go on."""
+
+
+class Stopped(BaseException):
+    """The job was asked to stop. Like KeyboardInterrupt, it passes `except Exception`."""

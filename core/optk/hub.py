@@ -26,7 +26,8 @@ def fetch(
         # One request without retries: the download functions retry a silent hub for minutes.
         info = huggingface_hub.HfApi().repo_info(name, repo_type=kind, timeout=PATIENCE_SECONDS)
     except Exception as error:  # the client's HTTP library, and so its errors, differ by version
-        if cached := _cached(name, kind):
+        cached = _cached(name, kind)
+        if cached and choose([str(path.relative_to(cached)) for path in cached.rglob("*")]):
             return cached
         raise InputError(_explain(name, error, remedy)) from error
 
@@ -72,7 +73,10 @@ def _cached(name: str, kind: str) -> Path | None:
     import huggingface_hub
 
     try:
-        folder = huggingface_hub.snapshot_download(name, repo_type=kind, local_files_only=True)
+        # Ask for no file: the client refuses a snapshot that lacks any that were asked for.
+        folder = huggingface_hub.snapshot_download(
+            name, repo_type=kind, local_files_only=True, ignore_patterns="*"
+        )
     except (OSError, ValueError):
         return None
     return Path(folder)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -76,6 +77,18 @@ def test_model_alone_picks_the_objective_of_its_family(kind, task, story):
     assert as_json(f"pretrain --model base --data {story} --set data.max_length=64")["task"] == task
 
 
+def test_a_key_of_masked_lm_may_be_set_beside_model(story):
+    save_reference("base")
+    line = f"pretrain --model base --data {story} --set data.max_length=64 --dry-run"
+    assert as_json(f"{line} --set task.whole_words=true")["recipe"]["task"]["whole_words"]
+
+
+def test_a_folder_never_stands_in_for_the_preset_of_its_name():
+    tuning = next_command(optk(f"pretrain {QUICK} --set data.max_dev=9 --out gpt-tiny"))
+    assert "--model ./gpt-tiny" in tuning and optk(f"{tuning} --dry-run").exit_code == 0
+    assert "No weights are published" in optk(tuning.replace("./", "")).stderr
+
+
 def test_recipes_are_listed_and_a_printed_one_runs_as_a_file(story):
     assert all(name in optk("recipes").stdout for name in shipped_recipes())
     Path("mine.yaml").write_text(optk("recipes gpt-tiny").stdout)
@@ -94,6 +107,9 @@ def test_recipes_are_listed_and_a_printed_one_runs_as_a_file(story):
         ("pretrain --set model.heads=5", "multiple of model.heads"),
         ("pretrain --set train.device=cuda:99", "GPU(s)"),
         ("pretrain --set model.feed_forward=7", "always 4 x model.hidden"),
+        ("pretrain --data a.txt b.txt c.txt", "put a glob in quotes"),
+        ("pretrain .", "Give data with --data"),
+        ("pretrain --out .. --dry-run", "is not empty"),
         ("pretrain --resume", "--resume needs --out"),
         ("pretrain gpt-tiny --task mlm", "cannot do the task mlm"),
         ("pretrain --model ./nowhere", "does not exist"),
@@ -132,7 +148,7 @@ def test_a_stopped_process_resumes(number, story):
         process.send_signal(number)
         said = process.stderr.read()
     if number == signal.SIGTERM:
-        assert process.returncode == 128 + number and "optk resume run" in said
+        assert process.returncode == 128 + number and re.search(r"step \d+: optk resume run", said)
     assert as_json("resume run --set train.save_every=100")["steps"] == 150
 
 

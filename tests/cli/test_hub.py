@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from huggingface_hub import snapshot_download
 from pyarrow import parquet
 
 from samples import save_reference, travel_questions
@@ -103,3 +104,12 @@ def test_a_hub_that_never_answers_is_given_up_on():
         result = finetune(silent.getsockname()[1])
     assert result.returncode == 2 and "timed out" in result.stderr
     assert "--data FOLDER" in result.stderr and "--data sample" in result.stderr
+
+
+@pytest.mark.download
+def test_a_model_that_another_tool_cached_in_part_loads_offline():
+    name = "google/bert_uncased_L-2_H-128_A-2"
+    snapshot_download(name, allow_patterns=["config.json", "vocab.txt", "model.safetensors"])
+    command = [sys.executable, "-m", "optk_cli", "eval", name, "--set", "data.max_dev=2", "--json"]
+    result = subprocess.run(command, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True)
+    assert json.loads(result.stdout)["examples"] == 2

@@ -4,18 +4,21 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optk.data.cache import cached
 from optk.data.documents import TEXT_KINDS, Passage, read_passages
 from optk.data.files import digest, find_files, kind_of
+from optk.data.splits import sort_by_split
 from optk.errors import InputError
 from optk.events import Job, Note, Progress
 from optk.recipe.schema import DataSettings
 from optk.storage import read_json, write_json
 
 _MOST_HELD_OUT = 1_000_000  # characters; more would slow evaluation and sharpen little
+_DISTINCTIVE = 50  # characters; a shorter paragraph may recur by chance
+_SEARCHING = "Looking for dev text in the training text"
 _SPACE = re.compile(r"\s")
 
 
@@ -27,43 +30,103 @@ class Text:
     settings: DataSettings
     start: int
     end: int
+    left_out: frozenset[int] = frozenset()  # where passages start that repeat held-out ones
 
     def __len__(self) -> int:
         return self.end - self.start
 
     def fingerprint(self) -> object:
-        return [_fingerprint(self.files, self.settings), self.start, self.end]
+        return [
+            _fingerprint(self.files, self.settings),
+            self.start,
+            self.end,
+            sorted(self.left_out),
+        ]
 
     def passages(self) -> Iterator[Passage]:
         """A word that lies across `start` or `end` belongs to the text before it."""
-        position, first = 0, True
-        for path in self.files.values():
-            for text, opens in read_passages(path, self.settings):
+        opening = True
+        for position, (text, opens) in self.whole_passages():
+            start, end = (_word_end(text, at - position) for at in (self.start, self.end))
+            part = "" if position in self.left_out else text[start:end].strip()
+            if part:
+                yield Passage(part, opens or opening)
+            opening = not part  # what follows a gap does not continue what came before it
+
+    def whole_passages(self) -> Iterator[tuple[int, Passage]]:
+        """Each passage that lies at least partly in this text, and where it starts."""
+        position = 0
+        for path in self.files.values() if len(self) else ():
+            for passage in read_passages(path, self.settings):
                 if position >= self.end:
                     return
-                start, end = (_word_end(text, at - position) for at in (self.start, self.end))
-                if part := text[start:end].strip():
-                    yield Passage(part, opens or first)
-                    first = False
-                position += len(text)
+                if position + len(passage.text) > self.start:
+                    yield position, passage
+                position += len(passage.text)
 
 
 def read_corpus(settings: DataSettings) -> Job[tuple[Text, Text]]:
-    """The text to train on and the text to score on, which share nothing."""
-    train = yield from _find(settings.train)
-    if not settings.dev:
-        whole = yield from _survey(train, settings)
+    """The text to train on and the text to score on."""
+    files = yield from _find(settings.train)
+    dev_files = (yield from _find(settings.dev)) if settings.dev else {}
+    groups = sort_by_split(list(files.values()))
+    named_outright = all(Path(name).is_file() for name in settings.train)
+    if groups["train"] and not groups[None] and not named_outright:
+        dev_files = dev_files or _only(files, groups["dev"])
+        files = _only(files, groups["train"])
+        if others := [*groups["dev"], *groups["test"]]:
+            yield Note(
+                f"By their names, {len(others)} file(s) such as {others[0]} are not for training."
+            )
+    if not dev_files:
+        whole = yield from _survey(files, settings)
         cut = len(whole) - min(int(settings.holdout * len(whole)), _MOST_HELD_OUT)
         if cut < len(whole):
             yield Note(f"The last {1 - cut / len(whole):.1%} of the text is held out for scoring.")
-        return Text(train, settings, 0, cut), Text(train, settings, cut, len(whole))
-    dev = yield from _find(settings.dev)
-    rest = {key: path for key, path in train.items() if key not in dev}
-    if not rest:
-        yield Note("The dev text is the training text, so its scores show only what was memorised.")
-    elif len(rest) < len(train):
-        yield Note(f"Left {len(train) - len(rest)} file(s) out of training: they are dev files.")
-    return (yield from _survey(rest or train, settings)), (yield from _survey(dev, settings))
+        train, dev = replace(whole, end=cut), replace(whole, start=cut)
+    else:
+        rest = {key: path for key, path in files.items() if key not in dev_files}
+        if rest and len(rest) < len(files):
+            yield Note(
+                f"Left {len(files) - len(rest)} file(s) out of training: they are dev files."
+            )
+        train = yield from _survey(rest or files, settings)
+        dev = yield from _survey(dev_files, settings)
+        if not rest:
+            yield Note("The dev text is the training text, so its scores show only memorising.")
+            return train, dev
+    return (yield from _without_repeats(train, dev)), dev
+
+
+def _only(files: dict[str, Path], paths: list[Path]) -> dict[str, Path]:
+    wanted = set(paths)
+    return {key: path for key, path in files.items() if path in wanted}
+
+
+def _without_repeats(train: Text, dev: Text) -> Job[Text]:
+    """Corpora hold the same record twice, and one copy may be held out."""
+
+    def search(folder: Path) -> Job[None]:
+        yield Progress(_SEARCHING)
+        scored = {hash(text) for _, (text, _) in dev.whole_passages() if len(text) >= _DISTINCTIVE}
+        repeats = []
+        for number, (position, (text, _)) in enumerate(train.whole_passages()):
+            if hash(text) in scored and position + len(text) <= train.end:
+                repeats.append(position)
+            if number % 10_000 == 0:
+                yield Progress(_SEARCHING, position, len(train))
+        yield Progress(_SEARCHING, 1, 1)
+        write_json(folder / "repeats.json", {"positions": repeats})
+
+    if not len(dev):
+        return train
+    folder = yield from cached("repeats", [train.fingerprint(), dev.fingerprint()], search)
+    repeats = read_json(folder / "repeats.json")["positions"]
+    if repeats:
+        yield Note(
+            f"Left {len(repeats):,} paragraph(s) out of training: the dev text repeats them."
+        )
+    return replace(train, left_out=frozenset(repeats))
 
 
 def read_text(names: Sequence[str], settings: DataSettings) -> Job[Text]:

@@ -6,11 +6,12 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optk.data.files import RECORDS, kind_of, read_chunks, read_records
+from optk.data.files import RECORD_KINDS, kind_of, read_chunks, read_records
 from optk.errors import InputError
 from optk.recipe.schema import DataSettings
 
-TEXT_KINDS = (".txt", ".text", ".tokens", ".raw", *RECORDS)
+# Taken from a folder. A .json file there is more often a description than text.
+TEXT_KINDS = (".txt", ".text", ".tokens", ".raw", ".jsonl", ".ndjson", ".parquet")
 _OTHER_KINDS = (".csv", ".tsv", ".xlsx", ".xls", ".pdf", ".docx", ".epub", ".zip", ".tar")
 _LONGEST_PASSAGE = 10_000
 
@@ -41,7 +42,7 @@ def read_passages(path: Path, settings: DataSettings) -> Iterator[Passage]:
     kind = kind_of(path)
     if kind in _OTHER_KINDS:
         raise InputError(f"{path}: text must be in .txt, .jsonl or .parquet files. Convert it.")
-    if kind in (*RECORDS, ".json"):
+    if kind in RECORD_KINDS:
         for where, record in read_records(path, settings.encoding):
             text = _text_of(record, settings.text_column, where)
             yield from _passages([text.replace("\r\n", "\n")], settings.document)

@@ -16,8 +16,7 @@ from xopen import xopen
 from optk.errors import InputError
 from optk.storage import is_run_folder
 
-JSON_LINES = (".jsonl", ".ndjson")
-RECORDS = (*JSON_LINES, ".parquet")
+RECORD_KINDS = (".json", ".jsonl", ".ndjson", ".parquet")
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -85,23 +84,15 @@ def read_chunks(path: Path, encoding: str) -> Iterator[str]:
     yield newlines.decode("", final=True)
 
 
-def read_json_document(path: Path, encoding: str) -> Any:
-    return _parse("".join(read_chunks(path, encoding)), str(path))
-
-
 def read_records(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each record of a Parquet or JSON Lines file, with where it stands."""
-    if kind_of(path) == ".parquet":
-        for number, row in enumerate(_parquet_rows(path), 1):
-            yield f"{path}, row {number}", row
-        return
-    for number, line in enumerate(_lines(read_chunks(path, encoding)), 1):
-        if line.strip():
-            where = f"{path}, line {number}"
-            record = _parse(line, where, " JSON Lines holds one whole object on each line.")
+    """Each record of a Parquet, JSON Lines or JSON file, with where it stands."""
+    for where, value in _rows(path) if kind_of(path) == ".parquet" else _values(path, encoding):
+        listed = isinstance(value, list)
+        for number, record in enumerate(value if listed else [value], 1):
+            place = f"{where}, record {number}" if listed else where
             if not isinstance(record, dict):
-                raise InputError(f'{where} must hold one JSON object, such as {{"text": "..."}}.')
-            yield where, record
+                raise InputError(f'{place} must be a JSON object, such as {{"text": "..."}}.')
+            yield place, record
 
 
 @contextmanager
@@ -115,12 +106,23 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"{path} cannot be read: {error}") from error
 
 
-def _parse(text: str, where: str, hint: str = "") -> Any:
+def _values(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
+    """The contents decide between JSON Lines and JSON: `datasets` names both .json."""
+    lines = enumerate(_lines(read_chunks(path, encoding)), 1)
+    for count, (number, line) in enumerate((n, line) for n, line in lines if line.strip()):
+        try:
+            yield f"{path}, line {number}", from_json(line)
+        except ValueError as error:
+            if count:
+                cause = str(error).replace("line 1 column", "column")
+                raise InputError(f"{path}, line {number} is not valid JSON: {cause}.") from error
+            break
+    else:
+        return
     try:
-        return from_json(text)
+        yield str(path), from_json("".join(read_chunks(path, encoding)))
     except ValueError as error:
-        cause = str(error).replace("line 1 column", "column")
-        raise InputError(f"{where} is not valid JSON: {cause}.{hint}") from error
+        raise InputError(f"{path} is not valid JSON or JSON Lines: {error}.") from error
 
 
 def _lines(chunks: Iterator[str]) -> Iterator[str]:
@@ -134,11 +136,12 @@ def _lines(chunks: Iterator[str]) -> Iterator[str]:
     yield "".join(pending)
 
 
-def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+def _rows(path: Path) -> Iterator[tuple[str, Any]]:
     from pyarrow import parquet
 
     with _opened(path) as file:
         # Parquet is read from its end, which a compressed stream cannot seek to cheaply.
         source = io.BytesIO(file.read()) if path.suffix.lower() in _COMPRESSIONS else path
-        for rows in parquet.ParquetFile(source).iter_batches(batch_size=1024):
-            yield from rows.to_pylist()
+        batches = parquet.ParquetFile(source).iter_batches(batch_size=1024)
+        for number, row in enumerate((row for rows in batches for row in rows.to_pylist()), 1):
+            yield f"{path}, row {number}", row

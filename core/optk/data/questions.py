@@ -7,11 +7,9 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from optk.data.files import RECORDS, kind_of, read_json_document, read_records
+from optk.data.files import RECORD_KINDS, kind_of, read_records
 from optk.errors import InputError
 from optk.events import Job, Note
-
-QUESTION_KINDS = (".json", *RECORDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +58,7 @@ def read_questions(paths: Sequence[Path], encoding: str) -> Job[list[Question]]:
             answers, start = tuple(answer.text for answer in record.answers), 0
             if answers:
                 start = _answer_start(record, f"{path}, question {name}")
-                mended += start != record.answers[0].answer_start
+                mended += record.answers[0].answer_start not in (start, None)
             questions[name] = Question(name, record.question, record.context, answers, start)
     source = ", ".join(map(str, paths))
     if not questions:
@@ -92,9 +90,8 @@ def _answer_start(record: _Record, where: str) -> int:
     return first
 
 
-def _checked(values: Any, where: str) -> _Record:
-    if isinstance(values, dict):
-        values = {key.strip().lower(): value for key, value in values.items()}
+def _checked(values: dict[str, Any], where: str) -> _Record:
+    values = {key.strip().lower(): value for key, value in values.items()}
     try:
         return _Record.model_validate(values)
     except ValidationError as error:
@@ -106,29 +103,26 @@ def _checked(values: Any, where: str) -> _Record:
         ) from error
 
 
-def _records(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
-    if kind_of(path) in RECORDS:
-        yield from read_records(path, encoding)
-        return
-    if kind_of(path) != ".json":
+def _records(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    if kind_of(path) not in RECORD_KINDS:
         raise InputError(f"{path}: questions must be in .json, .jsonl or .parquet files.")
-    try:
-        document = read_json_document(path, encoding)
-    except InputError as error:
-        if "trailing characters" not in str(error):
-            raise
-        yield from read_records(path, encoding)  # `datasets` names its JSON Lines .json
-        return
-    if isinstance(document, dict):
-        document = document.get("data", [document])
-    for number, item in enumerate(_listed(document, f"{path}: data"), 1):
-        if not isinstance(item, dict) or "paragraphs" not in item:
-            yield f"{path}, record {number}", item
+    for where, record in read_records(path, encoding):
+        if "data" not in record:
+            yield from _unnested(record, where)
             continue
-        for place, paragraph in enumerate(_listed(item["paragraphs"], f"{path}: paragraphs"), 1):
-            where = f"{path}, article {number}, paragraph {place}"
-            for question in _listed(paragraph.get("qas"), f"{where}: qas"):
-                yield where, {"context": paragraph.get("context"), **question}
+        for number, item in enumerate(_listed(record["data"], f"{path}: data"), 1):
+            yield from _unnested(item, f"{path}, entry {number}")
+
+
+def _unnested(item: dict[str, Any], where: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """An article's questions, each with its context; or a flat record as it is."""
+    if "paragraphs" not in item:
+        yield where, item
+        return
+    for number, paragraph in enumerate(_listed(item["paragraphs"], f"{where}: paragraphs"), 1):
+        place = f"{where}, paragraph {number}"
+        for question in _listed(paragraph.get("qas"), f"{place}: qas"):
+            yield place, {"context": paragraph.get("context"), **question}
 
 
 def _listed(value: Any, what: str) -> list[dict[str, Any]]:

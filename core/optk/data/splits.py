@@ -1,6 +1,8 @@
-"""Telling the training files of a data set's folder from its dev files."""
+"""Telling a data set's training files from its dev and test files, by their names."""
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
@@ -8,31 +10,39 @@ from typing import Literal
 from optk.data.files import find_files
 from optk.errors import InputError
 
-_WORDS = {"train": {"train", "training"}, "dev": {"dev", "valid", "validation", "val", "eval"}}
+_WORDS = {
+    "train": {"train", "training"},
+    "dev": {"dev", "valid", "validation", "val", "eval"},
+    "test": {"test"},
+}
+
+
+def sort_by_split(files: Sequence[Path]) -> defaultdict[str | None, list[Path]]:
+    """By the words in each path, below the folder that all share. None: no such word."""
+    shared = os.path.commonpath([file.absolute().parent for file in files])
+    groups = defaultdict(list)
+    for file in files:
+        words = re.findall(r"[a-z]+", str(file.absolute().relative_to(shared)).lower())
+        groups[next((name for name in _WORDS if _WORDS[name] & set(words)), None)].append(file)
+    return groups
 
 
 def find_split(
     names: Sequence[str], split: Literal["train", "dev"], kinds: Collection[str], needed: bool
 ) -> list[Path]:
-    """The files named outright, and in each folder, those whose path says `split`."""
+    """In each folder or glob, the files named for `split`. If needed, those named for none."""
     found = []
     for name in names:
-        files, _ = find_files([name], kinds)
-        if not Path(name).is_dir():
-            found += files
+        if Path(name).is_file():
+            found += [Path(name)] if needed else []
             continue
-        chosen = [file for file in files if _words(file.relative_to(name)) & _WORDS[split]]
-        if not chosen and needed and len(files) == 1:
-            other = _WORDS["dev" if split == "train" else "train"]
-            chosen = [file for file in files if not _words(file.relative_to(name)) & other]
-        listed = ", ".join(str(file.relative_to(name)) for file in (chosen or files)[:8])
-        if not chosen and needed:
+        files, _ = find_files([name], kinds)
+        groups, folder = sort_by_split(files), Path(name).is_dir()
+        chosen = groups[split] or (groups[None] if needed else [])
+        listed = ", ".join(file.name for file in (chosen or files)[:8])
+        if needed and not chosen:
             raise InputError(f"{name} holds no file named '{split}'. Name one of: {listed}.")
-        if len({re.sub(r"\d{3,}", "", str(file)) for file in chosen}) > 1:  # other than shards
+        if folder and len({re.sub(r"\d{3,}", "", str(file)) for file in chosen}) > 1:  # not shards
             raise InputError(f"{name} holds several {split} files: {listed}. Name the one to use.")
         found += chosen
     return found
-
-
-def _words(path: Path) -> set[str]:
-    return set(re.findall(r"[a-z]+", str(path).lower()))

@@ -102,20 +102,20 @@ def open_model(name: str) -> Job[ModelFolder]:
 def locate(name: str, choose: Callable[[list[str]], list[str]] = _settings_files) -> Job[Path]:
     """The local path that a name stands for, fetching the chosen files if it is on the hub."""
     path = Path(name).expanduser()
+    if name in PRESETS:  # a folder of such a name is ./NAME
+        published = PRESETS[name].published
+        if published is None:
+            raise InputError(f"No weights are published for {name}. Pretrain it, or use gpt1.")
+        return (yield from hub.fetch(published, "model", choose, _REMEDY))
     if (path / "model" / "config.json").is_file():
         return path / "model"
     if is_run_folder(path):
         raise InputError(f"The run {name} has saved no model yet. Finish it: optk resume {name}")
     if path.exists():
         return path
-    if name in PRESETS:
-        published = PRESETS[name].published
-        if published is None:
-            raise InputError(f"No weights are published for {name}. Pretrain it, or use gpt1.")
-        name = published
-    elif not _HUB_NAME.fullmatch(name) or name.startswith("runs/"):
+    if not _HUB_NAME.fullmatch(name) or name.startswith("runs/"):
         raise InputError(f"{name} does not exist. {_REMEDY}")
-    return (yield from hub.fetch(name, "model", choose, _REMEDY))
+    return (yield from hub.fetch(name, "model", choose, f"Nor is it a folder here. {_REMEDY}"))
 
 
 def write_model(

@@ -27,7 +27,7 @@ def vocabulary_score(
 
 def _logits(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
     # Each chunk passes over the whole matrix's gradient, so it must not be much smaller than that.
-    size = 8192 if x.is_cuda else max(512, (1 << 22) // len(matrix))
+    size = max(512, (1 << 26 if x.is_cuda else 1 << 22) // len(matrix))
     bias = None if bias is None else bias.to(x.dtype)
     for start in range(0, len(x), size):
         rows = slice(start, start + size)

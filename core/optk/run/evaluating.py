@@ -9,8 +9,11 @@ from optk.events import Job
 from optk.model.folder import ModelFolder, open_model
 from optk.model.network import Network
 from optk.recipe import Recipe, load_recipe, revise
+from optk.recipe.presets import PRESETS
 from optk.run.folder import RunFolder
 from optk.run.plan import make_plan
+from optk.run.resuming import check_same_data
+from optk.storage import is_run_folder
 from optk.tasks.task import Scores
 from optk.training import evaluation
 from optk.training.learner import place
@@ -23,6 +26,11 @@ def evaluate(recipe: Recipe) -> Job[Scores]:
     """Score the recipe's model on the recipe's dev data."""
     plan = yield from make_plan(recipe, training=False)
     assert plan.splits.dev is not None
+    run = _run_of(plan.recipe.model.name)
+    if run and _places(load_recipe(run.recipe_file)) == _places(plan.recipe):
+        # Of other files, the part to hold out might be one that was trained on.
+        read = {split: files for split, files in plan.hashes.items() if files}
+        check_same_data(run.data_hashes(), read, "name what to score on with --data")
     weights = yield from plan.start.read_weights()
     network = Network(plan.start.architecture, plan.task.heads)
     if lacking := network.heads_lacking(weights):
@@ -49,13 +57,25 @@ def recipe_for(model: str, task: str | None = None, data: Sequence[str] = ()) ->
     if trained and (task == own or recipe.task.pretraining):
         recipe = revise(recipe, {"task": trained.task.model_dump()}, {"task.name": task})
         length = trained.max_length
-    run = RunFolder(Path(folder.name))
-    if run.holds_a_run() and not data:
+    run = _run_of(model)
+    if run and not data:
         ran = load_recipe(run.recipe_file)
         if ran.task.pretraining == recipe.task.pretraining:
             keys |= {"seed": ran.seed, "data": ran.data.model_dump()}
             keys["tokenizer.max_unknown"] = ran.tokenizer.max_unknown
     return revise(recipe, {"data.max_length": length, "data.dev": list(data)}, keys)
+
+
+def _run_of(name: str) -> RunFolder | None:
+    model = Path(name).expanduser().absolute()
+    runs = filter(
+        is_run_folder, (model, model.parent) if model.is_dir() and name not in PRESETS else ()
+    )
+    return next(map(RunFolder, runs), None)
+
+
+def _places(recipe: Recipe) -> object:
+    return recipe.task.pretraining, recipe.data.train, recipe.data.dev
 
 
 def _published_task(folder: ModelFolder) -> str | None:

@@ -16,7 +16,15 @@ from optk.errors import InputError
 from optk.events import Evaluated, Stepped
 from optk.model.folder import Trained, write_model
 from optk.recipe import Recipe, yaml_text
-from optk.storage import is_run_folder, remove_partial_files, to_json, write_json, write_text
+from optk.storage import (
+    is_run_folder,
+    read_json,
+    remove_partial_files,
+    to_json,
+    write_json,
+    write_text,
+)
+from optk.tasks.task import Hashes
 from optk.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
 
 _LOCK = ".lock"
@@ -34,9 +42,6 @@ class RunFolder:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.path / "checkpoints")
 
-    def holds_a_run(self) -> bool:
-        return is_run_folder(self.path)
-
     def newest_checkpoint(self) -> Checkpoint | None:
         """None if the run stopped before its first save, so that it starts again."""
         if paths := self.checkpoints.paths():
@@ -48,8 +53,16 @@ class RunFolder:
             )
         return None
 
+    def data_hashes(self) -> Hashes:
+        if (self.path / "summary.json").is_file():
+            hashes: Hashes = read_json(self.path / "summary.json")["data_hashes"]
+            return hashes
+        checkpoint = self.newest_checkpoint()
+        assert checkpoint is not None  # since there is a model
+        return checkpoint.origin.data
+
     def check_unused(self) -> None:
-        if self.holds_a_run():
+        if is_run_folder(self.path):
             raise InputError(
                 f"{self.path} holds another run. Choose another --out, or add --resume to go on."
             )

@@ -16,7 +16,7 @@ from optk.recipe.schema import SAMPLE
 from optk.run.resuming import check_same_data
 from optk.run.start import Start, check_family, find_start
 from optk.tasks import TASKS
-from optk.tasks.task import Splits, Task
+from optk.tasks.task import Hashes, Splits, Task
 from optk.training import hardware
 from optk.training.checkpoints import Checkpoint
 
@@ -27,7 +27,7 @@ class Plan:
     task: Task
     start: Start
     splits: Splits
-    hashes: dict[str, dict[str, str]]
+    hashes: Hashes
     device: torch.device
     parameters: int
     steps: int  # 0 when only evaluating
@@ -45,7 +45,7 @@ def make_plan(
     source = yield from task.read(recipe, training)
     hashes = source.hashes()
     if checkpoint is not None:
-        check_same_data(checkpoint.origin.data, hashes)
+        check_same_data(checkpoint.origin.data, hashes, "start a new run")
     start = yield from find_start(recipe, source, checkpoint)
     splits = yield from source.encode(start.tokenizer, start.architecture.family)
 
@@ -78,17 +78,16 @@ def anchored(recipe: Recipe) -> Recipe:
 
     def model_path(name: str | None) -> str | None:
         path = Path(name or "").expanduser()
-        return str(path.absolute()) if name and path.exists() else name
+        return str(path.absolute()) if name and name not in PRESETS and path.exists() else name
 
     model = recipe.model
     pretrained = model.pretrained
     if pretrained is None:
         pretrained = model.name not in PRESETS or not recipe.task.pretraining
-    fresh_preset = model.name in PRESETS and not pretrained
     return revise(
         recipe,
         {
-            "model.name": model.name if fresh_preset else model_path(model.name),
+            "model.name": model_path(model.name),
             "model.pretrained": pretrained,
             "tokenizer.path": model_path(recipe.tokenizer.path),
             "data.train": [data_path(name) for name in recipe.data.train],

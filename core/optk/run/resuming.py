@@ -3,6 +3,7 @@
 from optk.errors import InputError
 from optk.recipe import Recipe, revise
 from optk.recipe.loading import flatten
+from optk.tasks.task import Hashes
 
 # These leave the result as it is, beyond rounding and dropout masks. Data is compared by content.
 _FREE = (
@@ -44,13 +45,13 @@ def check_not_shorter(steps: int, planned: int) -> None:
         )
 
 
-def check_same_data(then: dict[str, dict[str, str]], now: dict[str, dict[str, str]]) -> None:
-    for split, old in then.items():
-        new = now[split]
+def check_same_data(then: Hashes, now: Hashes, remedy: str) -> None:
+    """Compare the splits that were read now."""
+    for split, new in now.items():
+        old = then[split]
         if list(old) != list(new):
             odd = [path for key, path in (old | new).items() if (key in old) != (key in new)]
             what = f"{odd[0]} was edited, added or removed" if odd else "its files changed order"
             raise InputError(
-                f"The {split} data changed since this run began: {what}. "
-                "Restore it, or start a new run."
+                f"The {split} data changed since this run began: {what}. Restore it, or {remedy}."
             )

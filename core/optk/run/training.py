@@ -4,25 +4,26 @@ import platform
 from contextlib import ExitStack
 from importlib import metadata
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from optk.errors import InputError
 from optk.events import Evaluated, Job, Note, Saved, Started, Stepped
 from optk.model.network import Network
-from optk.optim.schedules import warmup_steps
 from optk.recipe import Recipe, load_recipe
+from optk.run.advice import announce, judge
 from optk.run.folder import RunFolder, new_run_folder
 from optk.run.plan import Plan, anchored, make_plan
 from optk.run.resuming import check_not_shorter, continued
+from optk.storage import is_run_folder
 from optk.training import hardware, loop
 from optk.training.checkpoints import Checkpoint, Origin, RunState, read_checkpoint
 from optk.training.learner import Learner
 
 
-def dry_run(recipe: Recipe) -> Job[dict[str, Any]]:
+def dry_run(recipe: Recipe, out: Path | None = None, resume: bool = False) -> Job[dict[str, Any]]:
     """Check and prepare all but the weights. It writes only to the cache."""
-    plan = yield from make_plan(recipe)
-    yield from _announce(plan, 0)
+    plan, _ = yield from _prepare(recipe, out, resume)
     return {
         "recipe": plan.recipe.model_dump(),
         "parameters": plan.parameters,
@@ -31,40 +32,50 @@ def dry_run(recipe: Recipe) -> Job[dict[str, Any]]:
     }
 
 
-def train(recipe: Recipe, out: Path | None = None, resume: bool = False) -> Job[dict[str, Any]]:
+def train(
+    recipe: Recipe, out: Path | None = None, resume: bool = False, stop: Event | None = None
+) -> Job[dict[str, Any]]:
     """Run a recipe to its end, and return what `summary.json` holds.
 
     With `resume`, a run that `out` already holds goes on from its newest checkpoint.
+    Once `stop` is set, the run finishes its step, saves, and raises `Stopped`.
     """
-    if resume and out is None:
-        raise InputError("--resume needs --out, the folder of the run to go on with.")
-    folder = None if out is None else RunFolder(out)
     with ExitStack() as held:
-        checkpoint = None
-        resuming = folder is not None and resume and folder.holds_a_run()
-        if folder and resuming:
+        folder = RunFolder(out) if out and resume and is_run_folder(out) else None
+        if folder:
             held.enter_context(folder.claimed())
-            checkpoint = folder.newest_checkpoint()
-            stored = checkpoint.origin.recipe if checkpoint else load_recipe(folder.recipe_file)
-            recipe = continued(anchored(recipe), stored)
-            yield Note(f"Going on from step {checkpoint.state.step if checkpoint else 0:,}.")
-        elif folder:
-            folder.check_unused()
-        plan = yield from make_plan(recipe, checkpoint=checkpoint)
+        plan, checkpoint = yield from _prepare(recipe, out, resume)
         learner = yield from _learner(plan, checkpoint)
-        folder = folder or new_run_folder(recipe.task.name)  # only now: a mistake leaves nothing
-        if not resuming:
+        if not folder:  # made only now, so that a mistake leaves nothing behind
+            folder = RunFolder(out) if out else new_run_folder(recipe.task.name)
             held.enter_context(folder.claimed())
             folder.check_unused()
         state = checkpoint.state if checkpoint else RunState()
-        return (yield from _run(plan, learner, folder, state))
+        return (yield from _run(plan, learner, folder, state, stop or Event()))
+
+
+def _prepare(recipe: Recipe, out: Path | None, resume: bool) -> Job[tuple[Plan, Checkpoint | None]]:
+    checkpoint, done = None, 0
+    if out and resume and is_run_folder(out):
+        folder = RunFolder(out)
+        checkpoint = folder.newest_checkpoint()
+        stored = checkpoint.origin.recipe if checkpoint else load_recipe(folder.recipe_file)
+        recipe = continued(anchored(recipe), stored)
+        done = checkpoint.state.step if checkpoint else 0
+        yield Note(f"Going on from step {done:,}.")
+    elif out:
+        RunFolder(out).check_unused()
+    elif resume:
+        raise InputError("--resume needs --out, the folder of the run to go on with.")
+    plan = yield from make_plan(recipe, checkpoint=checkpoint)
+    if checkpoint:
+        check_not_shorter(plan.steps, checkpoint.origin.steps)
+    yield from announce(plan, done)
+    return plan, checkpoint
 
 
 def _learner(plan: Plan, checkpoint: Checkpoint | None) -> Job[Learner]:
     recipe = plan.recipe
-    if checkpoint:
-        check_not_shorter(plan.steps, checkpoint.origin.steps)
-    yield from _announce(plan, checkpoint.state.step if checkpoint else 0)
     weights = yield from plan.start.read_weights()
     network = Network(plan.start.architecture, plan.task.heads)
     if weights and (new := network.heads_lacking(weights)):
@@ -76,7 +87,9 @@ def _learner(plan: Plan, checkpoint: Checkpoint | None) -> Job[Learner]:
     return learner
 
 
-def _run(plan: Plan, learner: Learner, folder: RunFolder, state: RunState) -> Job[dict[str, Any]]:
+def _run(
+    plan: Plan, learner: Learner, folder: RunFolder, state: RunState, stop: Event
+) -> Job[dict[str, Any]]:
     tokenizer = plan.start.tokenizer
     origin = Origin(
         recipe=plan.recipe,
@@ -89,7 +102,7 @@ def _run(plan: Plan, learner: Learner, folder: RunFolder, state: RunState) -> Jo
     folder.begin(plan.recipe, state.step)
     yield Started(folder.path)
     exported = False
-    for event in loop.train(learner, plan.splits, state, folder.checkpoints, origin):
+    for event in loop.train(learner, plan.splits, state, folder.checkpoints, origin, stop):
         match event:
             case Stepped(step=step, skipped=skipped):
                 if skipped or step in (1, plan.steps) or step % plan.recipe.train.log_every == 0:
@@ -103,46 +116,10 @@ def _run(plan: Plan, learner: Learner, folder: RunFolder, state: RunState) -> Jo
     kept = folder.checkpoints.path(state.best_step or state.step)
     if not exported and kept.exists():  # the last process may have died before it wrote the model
         folder.export(read_checkpoint(kept))
-    yield from _judge(plan, state)
+    yield from judge(plan, state)
     summary = _summary(plan, state, folder)
     folder.write_summary(summary)
     return summary
-
-
-def _announce(plan: Plan, done: int) -> Job[None]:
-    assert plan.splits.train is not None
-    recipe, shape, counts = plan.recipe, plan.start.architecture, plan.splits.train.counts()
-    yield Note(
-        f"{recipe.task.name}: {plan.parameters:,} parameters, {counts['examples']:,} examples of "
-        f"{counts['tokens']:,} tokens in all, {plan.steps:,} steps, "
-        f"on {plan.device} in {recipe.train.precision}."
-    )
-    if warmup_steps(recipe.schedule, plan.steps) > plan.steps:
-        yield Note("The run is shorter than schedule.warmup, so the rate never reaches its peak.")
-    length = counts["tokens"] // counts["sequences"]
-    tokens = (plan.steps - done) * min(recipe.train.batch_size * length, counts["tokens"])
-    hours = (
-        tokens
-        * hardware.seconds_per_token(shape, length, plan.device, recipe.train.precision)
-        / 3600
-    )
-    if hours >= 1:
-        quicker = "`optk finetune squad-tiny` takes bert-tiny"
-        if recipe.task.pretraining:
-            quicker = f"`optk pretrain {shape.family}-tiny` takes {shape.family}-tiny"
-        advice = f" For a quicker model, {quicker}, and minutes." if shape.hidden > 128 else ""
-        yield Note(f"This run will take roughly {hours:,.{int(hours < 10)}f} hours here.{advice}")
-
-
-def _judge(plan: Plan, state: RunState) -> Job[None]:
-    """A stuck run raises no error, so say when one has learned no more than token counts."""
-    unigram = plan.splits.unigram_loss
-    loss = state.best_metrics.get("mlm_loss", state.best_metrics.get("loss"))
-    if unigram is not None and loss is not None and loss > 0.97 * unigram:
-        yield Note(
-            f"The loss of {loss:.2f} is no better than that of token counts alone ({unigram:.2f}). "
-            "Try more steps or text, a longer schedule.warmup, or a lower optimizer.lr."
-        )
 
 
 def _data_counts(plan: Plan) -> dict[str, dict[str, int]]:
@@ -165,10 +142,7 @@ def _summary(plan: Plan, state: RunState, folder: RunFolder) -> dict[str, Any]:
         "unigram_loss": plan.splits.unigram_loss,
         "parameters": plan.parameters,
         "data": counts,
-        "data_hashes": {
-            split: {path: key for key, path in files.items()}
-            for split, files in plan.hashes.items()
-        },
+        "data_hashes": plan.hashes,
         "hardware": hardware.describe(plan.device) | {"precision": plan.recipe.train.precision},
         "versions": versions | {"python": platform.python_version()},
     }

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from optk.batch import Batch, Example, Integers, Targets
+from optk.batch import NO_TARGETS, Batch, Example, Integers, Targets
 from optk.data.store import even_windows, sentence_windows
 from optk.data.tokenizer import BERT_TOKENS
 from optk.errors import InputError
@@ -21,7 +21,6 @@ from optk.tasks.task import Metric, Observation, Task
 from optk.tasks.text_source import TextExamples
 
 FOLLOWS, RANDOM = 0, 1  # the labels of the published next-sentence head
-_NONE = np.zeros(0, np.int64)
 
 
 class MaskedExamples(TextExamples):
@@ -50,7 +49,7 @@ class MaskedExamples(TextExamples):
 class SentencePairExamples(MaskedExamples):
     """A is a window's first sentences. B starts at a sentence, and fills the rest of the length.
 
-    Both kinds of B are cut by the same rule, so that only their words tell them apart.
+    B is as long as both candidates allow, so that its length does not give the label away.
     """
 
     by_sentence = True
@@ -67,11 +66,11 @@ class SentencePairExamples(MaskedExamples):
             other = self._elsewhere(start, cut + room, room, random)
         if not len(cuts) or other is None:  # no fair pair: the window trains masking alone
             tokens, masked = self._masked([slice(start, end)], random)
-            return Example(tokens, {"mlm": masked, "nsp": Targets(_NONE, _NONE)})
+            return Example(tokens, {"mlm": masked, "nsp": NO_TARGETS})
         label = FOLLOWS if random.random() < 0.5 else RANDOM
         second = cut if label == FOLLOWS else other
-        runs = [slice(start, cut), slice(second, min(second + room, self._document(second)[1]))]
-        tokens, masked = self._masked(runs, random)
+        length = min(room, *(self._document(at)[1] - at for at in (cut, other)))
+        tokens, masked = self._masked([slice(start, cut), slice(second, second + length)], random)
         follows = Targets(np.array([0]), np.array([label]))
         return Example(tokens, {"mlm": masked, "nsp": follows}, second_segment=cut - start + 2)
 
@@ -122,35 +121,29 @@ class SentencePairExamples(MaskedExamples):
 
 def _outputs(
     network: Network, batch: Batch
-) -> tuple[tuple[Tensor, Tensor, Tensor, Tensor], Tensor | None]:
-    """The vocabulary layer's inputs and labels, and the next-sentence logits."""
+) -> tuple[tuple[Tensor, Tensor, Tensor, Tensor], dict[str, Tensor], dict[str, Tensor]]:
+    """The vocabulary layer's inputs, and any next-sentence loss and count of right answers."""
     rows, labels = batch.targets["mlm"]
     pairs = batch.targets.get("nsp")
     x = network.body(batch, rows if pairs is None else torch.cat([rows, pairs.rows]))
     head = network.heads["masked_lm"]
     inputs = head(x[: len(rows)]), network.body.tokens.weight, head.get_parameter("bias"), labels
     if pairs is None:
-        return inputs, None
-    return inputs, network.heads["next_sentence"](network.heads["pooler"](x[len(rows) :]))
+        return inputs, {}, {}
+    logits = network.heads["next_sentence"](network.heads["pooler"](x[len(rows) :]))
+    loss = F.cross_entropy(logits, pairs.labels, reduction="sum")
+    return inputs, {"nsp": loss}, {"nsp": (logits.argmax(-1) == pairs.labels).sum()}
 
 
 def _losses(network: Network, batch: Batch) -> dict[str, Tensor]:
-    inputs, follows = _outputs(network, batch)
-    losses = {"mlm": vocabulary_loss(*inputs)}
-    if follows is not None:
-        losses["nsp"] = F.cross_entropy(follows, batch.targets["nsp"].labels, reduction="sum")
-    return losses
+    inputs, losses, _ = _outputs(network, batch)
+    return {"mlm": vocabulary_loss(*inputs)} | losses
 
 
 def _observe(network: Network, batch: Batch, recipe: Recipe) -> Observation:
-    inputs, follows = _outputs(network, batch)
-    losses, correct = {}, {}
-    losses["mlm"], correct["mlm"] = vocabulary_score(*inputs)
-    if follows is not None:
-        labels = batch.targets["nsp"].labels
-        losses["nsp"] = F.cross_entropy(follows, labels, reduction="sum")
-        correct["nsp"] = (follows.argmax(-1) == labels).sum()
-    return Observation(losses, correct)
+    inputs, losses, correct = _outputs(network, batch)
+    loss, right = vocabulary_score(*inputs)
+    return Observation({"mlm": loss} | losses, {"mlm": right} | correct)
 
 
 MASKED_LM = Task(

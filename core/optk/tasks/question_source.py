@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from optk import hub
-from optk.data.files import digest
+from optk.data.files import RECORD_KINDS, digest
 from optk.data.order import Use, generator, subset
-from optk.data.questions import QUESTION_KINDS, Question, read_questions
+from optk.data.questions import Question, read_questions
 from optk.data.splits import find_split
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
@@ -19,7 +19,7 @@ from optk.recipe import Recipe
 from optk.recipe.presets import Family
 from optk.recipe.schema import SAMPLE
 from optk.tasks.question_windows import QuestionWindows, cut_windows
-from optk.tasks.task import Source, Splits
+from optk.tasks.task import Hashes, Source, Splits
 
 _HUB_NAME = "rajpurkar/squad"
 _REMEDY = (
@@ -35,7 +35,7 @@ class QuestionSource:
     train: list[Question]
     dev: list[Question]
 
-    def hashes(self) -> dict[str, dict[str, str]]:
+    def hashes(self) -> Hashes:
         return {split: {digest(p): str(p) for p in paths} for split, paths in self.files.items()}
 
     def train_tokenizer(self, size: int) -> Job[Tokenizer]:
@@ -58,13 +58,12 @@ def read_question_source(recipe: Recipe, training: bool) -> Job[Source]:
     needs_train = training or not data.dev
     places = (yield from _places(data.train)) if needs_train else []
     if data.dev:
-        dev_files = find_split((yield from _places(data.dev)), "dev", QUESTION_KINDS, needed=True)
+        dev_files = find_split((yield from _places(data.dev)), "dev", RECORD_KINDS, needed=True)
     else:
-        folders = [place for place in places if Path(place).is_dir()]
-        dev_files = find_split(folders, "dev", QUESTION_KINDS, needed=False)
+        dev_files = find_split(places, "dev", RECORD_KINDS, needed=False)
     train_files = []
     if training or not dev_files:
-        train_files = find_split(places, "train", QUESTION_KINDS, needed=True)
+        train_files = find_split(places, "train", RECORD_KINDS, needed=True)
 
     yield Progress("Reading questions")
     train = (yield from read_questions(train_files, data.encoding)) if train_files else []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optk.batch import Example, Integers, Targets
+from optk.batch import NO_TARGETS, Example, Integers, Targets
 from optk.data.questions import Question
 from optk.data.tokenizer import Tokenizer
 from optk.events import Job, Note, Progress
@@ -50,14 +50,14 @@ class QuestionWindows:
         tokens = np.concatenate([opening, window.asked, between, window.context, closing])
         shift = len(window.asked) + 2
         # Without the answer, both labels point at the special token that sees the whole window.
-        span = np.full(2, len(tokens) - 1 if self.causal else 0)
+        span = [len(tokens) - 1 if self.causal else 0] * 2
         if window.answer:
-            span = shift + np.array(window.answer)
-        count = 1 if window.question.answers else 0
-        first = np.zeros(count, np.int64)
+            span = [shift + position for position in window.answer]
         targets = {
-            "start": Targets(first, span[:1][:count]),
-            "end": Targets(first, span[1:][:count]),
+            term: Targets(np.array([0]), np.array([label]))
+            if window.question.answers
+            else NO_TARGETS
+            for term, label in zip(("start", "end"), span, strict=True)
         }
         return Example(tokens, targets, second_segment=shift)
 

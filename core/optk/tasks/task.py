@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from optk.events import Job
 from optk.model.network import Network
 from optk.recipe import Recipe
 from optk.recipe.presets import Family
+
+# For `train` and `dev`: each file's path, by the hash of its contents.
+Hashes: TypeAlias = dict[str, dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,7 @@ class Splits:
 class Source(Protocol):
     """A task's data, read and checked, before a model is fetched or a tokenizer is known."""
 
-    def hashes(self) -> dict[str, dict[str, str]]:
-        """For `train` and `dev`: each file by the hash of its contents."""
-        ...
+    def hashes(self) -> Hashes: ...
 
     def train_tokenizer(self, size: int) -> Job[Tokenizer]: ...
 

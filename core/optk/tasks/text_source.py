@@ -17,7 +17,7 @@ from optk.errors import InputError
 from optk.events import Job, Note
 from optk.recipe import Recipe
 from optk.recipe.presets import Family
-from optk.tasks.task import Scores, Source, Splits, Totals
+from optk.tasks.task import Hashes, Scores, Source, Splits, Totals
 
 
 class TextExamples(ABC):
@@ -52,8 +52,8 @@ class TextExamples(ABC):
     def check_for_training(self) -> None:
         if not len(self):
             raise InputError(
-                "The training text is too short: no document has enough tokens to predict one. "
-                "Give more text."
+                "The training text is too short, or all of it is dev text too: no document has "
+                "enough tokens to predict one. Give more text."
             )
 
     def __len__(self) -> int:
@@ -83,7 +83,7 @@ class TextSource:
     train: Text | None
     dev: Text
 
-    def hashes(self) -> dict[str, dict[str, str]]:
+    def hashes(self) -> Hashes:
         return {
             split: {key: str(path) for key, path in text.files.items()}
             for split, text in (("train", self.train), ("dev", self.dev))
@@ -103,7 +103,9 @@ class TextSource:
         dev = yield from examples(self.dev, training=False)
         if self.train is None:
             if not len(dev):
-                raise InputError("The text is too short to score. Give more with --data.")
+                raise InputError(
+                    "No text is held out, or too little to score. Give some with --data."
+                )
             return Splits(None, dev)
         train = yield from examples(self.train, training=True)
         train.check_for_training()

@@ -14,6 +14,7 @@ from optk.errors import InputError
 from optk.model.architecture import Architecture
 from optk.recipe import Recipe
 from optk.storage import write_tensors
+from optk.tasks.task import Hashes
 
 FORMAT_VERSION = 1
 
@@ -39,7 +40,7 @@ class Origin(BaseModel):
     architecture: Architecture
     tokenizer: str  # the contents of tokenizer.json
     special_tokens: dict[str, str]
-    data: dict[str, dict[str, str]]  # for each split, its files by their hashes
+    data: Hashes
 
 
 @dataclass(frozen=True)

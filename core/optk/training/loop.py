@@ -1,9 +1,10 @@
 """The one training loop."""
 
 import time
+from threading import Event
 
 from optk.data.order import Order, Use, generator
-from optk.errors import RunError
+from optk.errors import RunError, Stopped
 from optk.events import Evaluated, Job, Note, Progress, Saved, Stepped
 from optk.optim.schedules import rate_factor
 from optk.tasks.task import Examples, Splits
@@ -21,8 +22,9 @@ def train(
     state: RunState,
     checkpoints: Checkpoints,
     origin: Origin,
+    stop: Event,
 ) -> Job[None]:
-    """Take `state` on to the run's last step."""
+    """Take `state` on to the run's last step, or once `stop` is set, to a checkpoint."""
     assert splits.train is not None
     recipe, settings, steps = origin.recipe, origin.recipe.train, origin.steps
     order = Order(len(splits.train), settings.batch_size, recipe.seed)
@@ -46,21 +48,27 @@ def train(
             if state.skipped_in_a_row >= (min(2, steps) if step == steps else _MOST_SKIPPED):
                 raise RunError(
                     f"{state.skipped_in_a_row} steps in a row were not finite, so the run stopped. "
-                    "Earlier checkpoints are kept. Start again with a lower optimizer.lr."
+                    "No checkpoint was replaced. Start again with a lower optimizer.lr."
                 )
 
         if splits.dev is not None and (step == steps or _due(step, settings.eval_every)):
             yield from _evaluate(learner, splits.dev, state)
         best = state.best_step == step
         overdue = not settings.save_every and time.monotonic() - saved_at > _SAVE_SECONDS
+        stopping = stop.is_set() and step < steps
+        due = stopping or overdue or _due(step, settings.save_every)
         # Weights that give no finite gradient must not push good checkpoints out.
-        if best or step == steps or ((overdue or _due(step, settings.save_every)) and not skipped):
+        if best or step == steps or (due and not skipped):
             groups = {"weights": learner.masters, "optimizer": learner.optimizer_state()}
             yield Progress("Saving")
             checkpoints.save(state, origin, groups, settings.keep_checkpoints)
             yield Progress("Saving", 1, 1)
             saved_at = time.monotonic()
             yield Saved(step, best)
+        if stopping:
+            raise Stopped
+    if splits.dev is not None and state.best_step is None:
+        raise RunError("No dev score was finite. Start again with a lower optimizer.lr.")
 
 
 def _evaluate(learner: Learner, dev: Examples, state: RunState) -> Job[None]:

@@ -47,6 +47,12 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(name, content):
     assert read(name) == read(".") == PASSAGES
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_list_reads_like_json_lines(indent):
+    Path("a.json").write_text(json.dumps([{"text": TEXT}], indent=indent))
+    assert read("a.json") == PASSAGES
+
+
 def test_parquet_reads_plain_and_gzipped():
     parquet.write_table(pa.table({"id": [1, 2], "text": [TEXT, None]}), "a.parquet")
     Path("b.parquet.gz").write_bytes(gzip.compress(Path("a.parquet").read_bytes()))
@@ -69,7 +75,7 @@ def test_a_legacy_encoding_is_named_and_then_read():
         ("a.parquet", b"not parquet", "cannot be read"),
         ("a.csv", b"text\nhello", "Convert it"),
         ("a.jsonl", b'{"text": "a"}\n{"text": ', "line 2 is not valid JSON"),
-        ("a.jsonl", b'{"text": "\\ud83d"}', "line 1 is not valid JSON"),
+        ("a.jsonl", b'{"text": "\\ud83d"}', "not valid JSON.* line 1"),
         ("a.jsonl", b'{"title": "a", "body": "b"}', "fields are title, body.*data.text_column"),
         ("a.jsonl", b'{"text": 5}', "holds int, not text"),
     ],
@@ -143,3 +149,26 @@ def test_the_built_in_text_repeats_no_paragraph_and_is_announced():
     paragraphs = [passage.text for passage in train.passages()]
     assert len(set(paragraphs)) == len(paragraphs) > 1000 and not len(dev)
     assert "ships in Python" in notes
+
+
+@pytest.mark.parametrize("name", [".", "*.txt"])
+def test_a_data_sets_own_dev_and_test_files_are_not_trained_on(name):
+    for split in ("train", "valid", "test"):
+        Path(f"wiki.{split}.txt").write_text(split)
+    train, dev = finish(read_corpus(DataSettings(train=[name])))
+    assert (words(train), words(dev)) == (["train"], ["valid"])
+
+
+def test_a_book_with_train_in_its_name_makes_no_data_set_of_a_folder():
+    for name in ("night-train", "the-test", "emma"):
+        Path(f"{name}.txt").write_text(name)
+    assert len(words(finish(read_corpus(DataSettings(train=["."], holdout=0)))[0])) == 3
+
+
+def test_copies_of_held_out_records_are_not_trained_on():
+    records = [json.dumps({"text": f"record{number} " * 9}) + "\n" for number in range(10, 50)]
+    Path("a.jsonl").write_text("".join(records * 2))
+    (train, dev), notes = with_notes(read_corpus(DataSettings(train=["a.jsonl"])))
+    assert set(words(dev)) == {"record46", "record47", "record48", "record49"}
+    assert set(words(train)) == {f"record{number}" for number in range(10, 46)}
+    assert "Left 4 paragraph(s) out of training" in notes

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
 
-from optk.errors import InputError
+from optk.errors import InputError, RunError, Stopped
 from optk.events import Started, Stepped
 from optk.recipe import load_recipe, revise
 from optk.run.training import train
@@ -76,6 +77,25 @@ def test_a_resumed_run_equals_the_unbroken_one(task, precision, optimizer, step,
     resumed = run(recipe, resume=True)
     assert_same_run("run", "unbroken")
     assert (resumed["metrics"], resumed["tokens"]) == (unbroken["metrics"], unbroken["tokens"])
+
+
+@pytest.mark.parametrize("step", [2, 3])
+def test_a_run_asked_to_stop_saves_that_step_and_resumes_exactly(step, story):
+    recipe, stop = small_recipe("causal-lm", story, model__dropout=0.1), threading.Event()
+    run(recipe, "unbroken")
+    with pytest.raises(Stopped):
+        for event in train(recipe, Path("run"), stop=stop):
+            if isinstance(event, Stepped) and event.step == step:
+                stop.set()
+    assert checkpoint_steps() == [step]
+    run(recipe, resume=True)
+    assert_same_run("run", "unbroken")
+
+
+def test_a_run_with_no_finite_dev_score_has_failed(story, monkeypatch):
+    script_dev_losses(monkeypatch, float("nan"), float("inf"))
+    with pytest.raises(RunError, match="No dev score was finite"):
+        run(small_recipe("mlm", story))
 
 
 def test_the_stored_recipe_repeats_the_run_from_another_folder(story, monkeypatch):

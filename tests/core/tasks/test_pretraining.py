@@ -150,6 +150,30 @@ def test_eval_repeats_a_runs_own_scores_under_any_token_budget(task, story):
         assert scores.metrics == pytest.approx(summary["metrics"], rel=1e-4)
 
 
+@pytest.mark.parametrize("model", ["run", "run/model"])
+def test_eval_refuses_to_take_the_held_out_part_from_changed_files(model, story):
+    run(small_recipe("causal-lm", story))
+    story.write_text(prose(60))  # now its end is text that was trained on
+    with pytest.raises(InputError, match=r"story.txt was edited.*--data"):
+        finish(evaluate(finish(recipe_for(model))))
+    assert finish(evaluate(finish(recipe_for(model, data=[str(story)])))).examples > 1
+
+
+def test_on_short_documents_a_pairs_length_says_nothing_of_its_label():
+    lines = (prose(2 + number % 9, seed=number) for number in range(600))
+    keys = {"data__document": "line", "data__max_length": 128}
+    examples = finish(
+        make_plan(small_recipe("mlm-nsp", text_file("".join(lines)), **keys))
+    ).splits.train
+    random, lengths = np.random.default_rng(0), {0: [], 1: []}
+    for index in list(range(len(examples))) * 10:
+        example = examples.example(index, random)
+        for label in example.targets["nsp"].labels:
+            lengths[label].append(len(example.tokens))
+    for measure in (np.mean, np.std):
+        assert measure(lengths[0]) == pytest.approx(measure(lengths[1]), rel=0.05)
+
+
 def test_perplexity_on_a_text_is_that_of_transformers():
     reference = save_reference("model", "OpenAIGPTLMHeadModel")
     recipe = finish(recipe_for("model", data=[text_file(prose(3))]))

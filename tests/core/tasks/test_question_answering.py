@@ -177,6 +177,7 @@ def test_a_folder_gives_its_train_and_dev_files_and_dev_questions_are_not_traine
     found, notes = source("set", data__max_train=5)
     assert len(found.train) == 5 and [q.id for q in found.dev] == ["q0", "q1"]
     assert "Left 2 question(s) out of training" in notes
+    assert source("set/*")[0].dev == found.dev
     write_squad("set/dev-v2.0.json", travel_questions(2))
     with pytest.raises(InputError, match="several dev files"):
         source("set")

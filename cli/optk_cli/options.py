@@ -1,0 +1,52 @@
+"""From the arguments of `pretrain` and `finetune` to a recipe's name and its overrides."""
+
+from pathlib import Path
+
+from optk.errors import InputError
+from optk.events import Job
+from optk.recipe import shipped_recipes
+from optk.recipe.loading import Keys, flatten, parse_setting
+from optk.recipe.presets import PRESETS
+from optk.recipe.schema import ModelSettings
+
+
+def one_recipe(arguments: list[str] | None) -> str | None:
+    """A shell spreads an unquoted glob over the arguments, so data can turn up among them."""
+    for number, name in enumerate(arguments or []):
+        path = Path(name)
+        is_recipe = name in shipped_recipes() or path.suffix.lower() in (".yaml", ".yml")
+        if number or (path.exists() and not is_recipe):
+            raise InputError(
+                f"{name} stands where one recipe, a shipped name or a .yaml file, is expected. "
+                "Give data with --data, once for each path, and put a glob in quotes."
+            )
+    return arguments[0] if arguments else None
+
+
+def as_overrides(
+    task: str | None,
+    model: str | None,
+    data: list[str] | None,
+    dev: list[str] | None,
+    settings: list[str] | None,
+) -> list[Keys]:
+    """The options as recipe keys, and then each --set."""
+    given = {"task.name": task and task.lower(), "data.train": data, "data.dev": dev}
+    keys: Keys = {key: value for key, value in given.items() if value is not None}
+    if model is not None:  # it brings its own shape and tokenizer
+        keys |= {f"model.{size}": None for size in ModelSettings.SIZES}
+        keys |= {"model.name": model, "model.pretrained": True, "tokenizer.path": None}
+    return [keys, *map(parse_setting, settings or [])]
+
+
+def usual_pretraining(overrides: list[Keys]) -> Job[str]:
+    """The shipped recipe that fits the task or the model asked for."""
+    keys = {key: value for each in overrides for key, value in flatten(each).items()}
+    model = str(keys.get("model.name", ""))
+    if model and (keys.get("model.pretrained") or model not in PRESETS):
+        from optk.model.folder import open_model
+
+        return f"{(yield from open_model(model)).architecture.family}-continue"
+    if model:
+        return f"{PRESETS[model].family}-tiny"
+    return "gpt-tiny" if keys.get("task.name", "causal-lm") == "causal-lm" else "bert-tiny"

@@ -1,0 +1,45 @@
+"""What a run tells its user as it begins and as it ends."""
+
+from optk.events import Job, Note
+from optk.optim.schedules import warmup_steps
+from optk.run.plan import Plan
+from optk.training import hardware
+from optk.training.checkpoints import RunState
+
+
+def announce(plan: Plan, done: int) -> Job[None]:
+    assert plan.splits.train is not None
+    recipe, shape, counts = plan.recipe, plan.start.architecture, plan.splits.train.counts()
+    yield Note(
+        f"{recipe.task.name}: {plan.parameters:,} parameters, {counts['examples']:,} examples of "
+        f"{counts['tokens']:,} tokens in all, {plan.steps:,} steps, "
+        f"on {plan.device} in {recipe.train.precision}."
+    )
+    if warmup_steps(recipe.schedule, plan.steps) > plan.steps:
+        yield Note("The run is shorter than schedule.warmup, so the rate never reaches its peak.")
+    if recipe.task.pretraining and recipe.model.pretrained and recipe.optimizer.lr > 5e-4:
+        yield Note(
+            f"optimizer.lr {recipe.optimizer.lr} may undo what {recipe.model.name} has learned. "
+            f"The recipe {shape.family}-continue is made for pretraining further."
+        )
+    length = counts["tokens"] // counts["sequences"]
+    tokens = (plan.steps - done) * min(recipe.train.batch_size * length, counts["tokens"])
+    pace = hardware.seconds_per_token(shape, length, plan.device, recipe.train.precision)
+    hours = tokens * pace / 3600
+    if hours >= 1:
+        quicker = "`optk finetune squad-tiny` takes bert-tiny"
+        if recipe.task.pretraining:
+            quicker = f"`optk pretrain {shape.family}-tiny` takes {shape.family}-tiny"
+        advice = f" For a quicker model, {quicker}, and minutes." if shape.hidden > 128 else ""
+        yield Note(f"This run will take roughly {hours:,.{int(hours < 10)}f} hours here.{advice}")
+
+
+def judge(plan: Plan, state: RunState) -> Job[None]:
+    """A stuck run raises no error, so say when one has learned no more than token counts."""
+    unigram = plan.splits.unigram_loss
+    loss = state.best_metrics.get("mlm_loss", state.best_metrics.get("loss"))
+    if unigram is not None and loss is not None and loss > 0.97 * unigram:
+        yield Note(
+            f"The loss of {loss:.2f} hardly beats that of token counts alone ({unigram:.2f}). "
+            "Try more steps or text, a longer schedule.warmup, or a lower optimizer.lr."
+        )
