@@ -2,22 +2,36 @@
 
 import ctypes
 import io
+import mmap
 import os
 import platform
 import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_MADV_HUGEPAGE = 14
 
 
 def prepare_process() -> None:
-    # The hub client's own bars and warnings would break into the display.
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a path that the locale cannot spell
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its warnings would break into the display
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for a path that the locale cannot spell
         sys.stdout.reconfigure(errors="backslashreplace")
     if platform.libc_ver()[0] == "glibc":
-        # glibc returns each large tensor to the kernel, and the next step pays the page faults.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+        _avoid_page_faults()
+
+
+def _avoid_page_faults() -> None:
+    """glibc returns each large tensor to the kernel, and the next step faults it in again."""
+    import resource
+
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return
+    # Stretch the heap, which takes only addresses, and ask that it be filled with huge pages.
+    size = os.sysconf("SC_PHYS_PAGES") // 2 * mmap.PAGESIZE
+    libc.malloc.restype = ctypes.c_void_p
+    if start := libc.malloc(ctypes.c_size_t(size)):
+        page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+        libc.madvise(page, ctypes.c_size_t(size), _MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(start))

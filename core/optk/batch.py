@@ -87,8 +87,8 @@ def pack(examples: Sequence[Example], device: torch.device) -> Batch:
 
 
 def _filler(tokens: int) -> int:
-    """Matrix libraries build a kernel for each shape: allow 32 sizes between two powers of two."""
-    return -tokens % (1 << max(tokens.bit_length() - 6, 0))
+    """Matrix libraries build a kernel for each shape: allow 64 sizes between two powers of two."""
+    return -tokens % (1 << max(tokens.bit_length() - 7, 0))
 
 
 def micro_batches(examples: Iterable[Example], token_budget: int) -> Iterator[list[Example]]:

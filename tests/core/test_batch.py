@@ -18,7 +18,7 @@ def test_packing_loses_no_token_and_adds_little_filler(lengths):
     batch, real = pack(examples_of(lengths), CPU), sum(lengths)
     assert batch.tokens[:real].equal(batch.positions[:real] + 1000 * (batch.sequences[:real] + 1))
     assert batch.tokens[batch.targets["last"].rows].equal(batch.targets["last"].labels)
-    assert real <= len(batch.tokens) == batch.lengths.sum() <= real * 33 / 32
+    assert real <= len(batch.tokens) == batch.lengths.sum() <= real * 65 / 64
 
 
 @given(LENGTHS, st.integers(1, 600))

@@ -61,7 +61,8 @@ class FlashAttention:
 class _Group(NamedTuple):
     slots: slice  # its rows, ordered by sequence, head and position
     length: int
-    bias: Tensor  # -inf at the keys that a query may not see
+    seen: int  # every query sees this many first keys
+    bias: Tensor  # over the other keys: -inf at those that a query may not see
 
     def of(self, rows: Tensor) -> Tensor:
         """[..., slots, head_size] to this group's [..., sequences * heads, length, head_size]."""
@@ -86,8 +87,10 @@ class GroupedAttention:
             layouts.append(np.where(padded, -1, rows).ravel())
             # Padding comes last, so the causal mask hides it too.
             unseen = position > position[:, None] if causal else padded.repeat(heads, axis=0)
+            seen = 0 if causal else int(lengths[members].min())
+            unseen = unseen[..., seen:]
             bias = torch.from_numpy(np.where(unseen, np.float32("-inf"), np.float32(0))).to(like)
-            self.groups.append(_Group(slice(used, used + rows.size), length, bias))
+            self.groups.append(_Group(slice(used, used + rows.size), length, seen, bias))
             used += rows.size
 
         row_of_slot = np.concatenate(layouts)
@@ -140,14 +143,16 @@ class _GroupedProducts(torch.autograd.Function):
         if rate:
             slots[2].mul_(1 / (1 - rate))  # V is smaller than the weights that it multiplies
         output = torch.empty_like(slots[0])
-        saved: list[Tensor | None] = []
+        saved = []
         for group in plan.groups:
             query, key, value = group.of(slots)
-            weights = torch.bmm(query, key.mT).add_(group.bias).softmax(-1)
-            keep = keep_mask(weights, rate) if rate else None
-            torch.bmm(weights if keep is None else weights * keep, value, out=group.of(output))
+            scores = torch.bmm(query, key.mT)
+            scores[..., group.seen :] += group.bias
+            weights = scores.softmax(-1)
+            kept = keep_mask(weights, rate).mul_(weights) if rate else weights
+            torch.bmm(kept, value, out=group.of(output))
             if ctx.needs_input_grad[0]:
-                saved += [weights, keep]
+                saved += [weights, kept]
         ctx.save_for_backward(slots, *saved)
         ctx.plan, ctx.rate = plan, rate
         return output.index_select(0, plan.slot_of_row).view(tokens, heads, size)
@@ -160,16 +165,13 @@ class _GroupedProducts(torch.autograd.Function):
         d_outputs = gradient.reshape(-1, size).index_select(0, plan.row_of_slot)
         d_outputs.index_fill_(0, plan.padding, 0)
         d_slots = torch.empty_like(slots)
-        for group, weights, keep in zip(plan.groups, saved[::2], saved[1::2], strict=True):
+        for group, weights, kept in zip(plan.groups, saved[::2], saved[1::2], strict=True):
             query, key, value = group.of(slots)
             d_query, d_key, d_value = group.of(d_slots)
             d_output = group.of(d_outputs)
-            d_weights, kept = torch.bmm(d_output, value.mT), weights
-            if keep is not None:
-                kept = keep.to(weights.dtype)
-                d_weights.mul_(kept)
-                kept.mul_(weights)
-            d_scores = torch._softmax_backward_data(d_weights, weights, -1, weights.dtype)
+            # The softmax's gradient, with the mask folded in: K∘G - W Σ(K∘G), where G = dO Vᵀ.
+            d_scores = torch.bmm(d_output, value.mT).mul_(kept)
+            d_scores.addcmul_(weights, d_scores.sum(-1, keepdim=True), value=-1)
             torch.bmm(kept.mT, d_output, out=d_value)
             torch.bmm(d_scores, key, out=d_query)
             torch.bmm(d_scores.mT, query, out=d_key)

@@ -1,5 +1,7 @@
 """Dropout, with masks that are cheap to draw on a CPU."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,11 +16,23 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     return (x * keep_mask(x, rate)).mul_(1 / (1 - rate))
 
 
+def add_dropped(x: Tensor, y: Tensor, rate: float) -> Tensor:
+    """x + dropout(y), in fewer passes over memory."""
+    if rate == 0 or x.is_cuda:
+        return x + dropout(y, rate)
+    return torch.addcmul(x, y, keep_mask(y, rate), value=1 / (1 - rate))
+
+
 def keep_mask(like: Tensor, rate: float) -> Tensor:
-    """Bytes that are 0 with probability `rate`, else 1. torch's seed decides them."""
+    """0 with probability `rate`, else 1. torch's seed decides."""
     if like.is_cuda:
-        return torch.empty_like(like, dtype=torch.uint8).bernoulli_(1 - rate)
-    # 16 bits from SFC64 cost a tenth of one draw from torch's CPU generator.
-    generator = np.random.SFC64(int(torch.randint(2**62, ())))
-    bits = generator.random_raw(like.numel() // 4 + 1).view(np.uint16)[: like.numel()]
-    return torch.from_numpy((bits >= round(rate * 2**16)).view(np.uint8)).view(like.shape)
+        return torch.empty_like(like).bernoulli_(1 - rate)
+    # A byte from SFC64 costs a twentieth of one draw from torch's CPU generator.
+    bits, size = np.random.SFC64(int(torch.randint(2**62, ()))), like.numel()
+    threshold = int(rate * 256)
+    keep = bits.random_raw(size // 8 + 1).view(np.uint8)[:size] >= threshold
+    # Bytes give the rate in 256ths. A Poisson number of random hits drops exactly the rest.
+    random = np.random.Generator(bits)
+    hits = random.poisson(size * math.log((1 - threshold / 256) / (1 - rate)))
+    keep[random.integers(size, size=hits)] = False
+    return torch.from_numpy(keep.view(np.uint8)).view(like.shape).to(like.dtype)

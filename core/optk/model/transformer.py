@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from optk.batch import Batch
 from optk.model.architecture import Architecture
 from optk.model.attention import Attention, plan_attention
-from optk.model.dropout import dropout
+from optk.model.dropout import add_dropped, dropout
 
 
 class LayerNorm(nn.LayerNorm):
@@ -47,9 +47,9 @@ class Block(nn.Module):
         attended = attend(self.qkv(x).view(len(x), 3, shape.heads, -1), attention_rate).flatten(1)
         if rows is not None:
             x, attended = x.index_select(0, rows), attended.index_select(0, rows)
-        x = self.attention_norm(x + dropout(self.attention_out(attended), rate))
+        x = self.attention_norm(add_dropped(x, self.attention_out(attended), rate))
         fed = self.contract(gelu(self.expand(x), shape))
-        output: Tensor = self.feed_forward_norm(x + dropout(fed, rate))
+        output: Tensor = self.feed_forward_norm(add_dropped(x, fed, rate))
         return output
 
 

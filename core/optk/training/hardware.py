@@ -41,13 +41,12 @@ def choose_token_budget(
 ) -> int:
     """The tokens whose activations fit in 2 GiB, or in half of what the model leaves of a GPU."""
     size = DTYPES[precision].itemsize
-    vectors = size * (8 * architecture.hidden + 2 * architecture.feed_forward)
-    masks = 2 * architecture.hidden
-    scores = (size + 1) * architecture.heads * length
+    vectors = size * (12 * architecture.hidden + 2 * architecture.feed_forward)
+    scores = size * 2 * architecture.heads * length
     memory, most = _CPU_ACTIVATION_BYTES, 8192  # beyond that, a CPU only loses its cache
     if device.type == "cuda":
         memory, most = (torch.cuda.mem_get_info(device)[0] - _STATE_BYTES * parameters) // 2, 65536
-    return max(length, min(memory // (architecture.layers * (vectors + masks + scores)), most))
+    return max(length, min(memory // (architecture.layers * (vectors + scores)), most))
 
 
 def seconds_per_token(

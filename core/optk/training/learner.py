@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -47,31 +46,36 @@ class Learner:
             for name, working in network.named_parameters()
             if working is not self.masters[name]
         }
-        for working, master in self._copies.items():
-            working.register_post_accumulate_grad_hook(partial(_move_gradient, master))
+        # Gradients keep their memory from step to step, so that the heap does not fragment.
+        self._gradients = [torch.zeros_like(master) for master in self.masters.values()]
+        for master, gradient in zip(self.masters.values(), self._gradients, strict=True):
+            master.grad = gradient
+        self._stale: set[Tensor] = set()  # their masters hold an earlier step's gradient
+        for working in self._copies:
+            working.register_post_accumulate_grad_hook(self._move_gradient)
+        network.body.tokens.sparse = device.type == "cpu"  # add to a batch's rows alone
 
     def step(self, examples: Sequence[Example], step: int, lr: float) -> StepResult:
         """One update. A step whose loss or gradient is not finite changes nothing."""
         loss = self.accumulate(examples, step)
-        gradients = [master.grad for master in self.masters.values() if master.grad is not None]
-        norm = _norm(gradients)
-        loss_value, norm_value = torch.stack([loss, norm]).tolist()
-        finite = math.isfinite(loss_value + norm_value)
+        loss_value, norm = torch.stack([loss, _norm(self._gradients)]).tolist()
+        finite = math.isfinite(loss_value + norm)
         if finite:
             clip = self.recipe.optimizer.clip
-            if clip and norm_value > clip:
-                torch._foreach_mul_(gradients, clip / norm_value)
+            if clip and norm > clip:
+                torch._foreach_mul_(self._gradients, clip / norm)
             for group in self.optimizer.param_groups:
                 group["lr"] = lr
             self.optimizer.step()
             self._refresh()
-        self.optimizer.zero_grad()
-        return StepResult(loss_value, norm_value, not finite)
+        return StepResult(loss_value, norm, not finite)
 
     def accumulate(self, examples: Sequence[Example], step: int) -> Tensor:
         """Leave the whole batch's gradient on the master weights, and return its loss."""
         assert self.recipe.train.token_budget
         self.network.train()
+        self.network.zero_grad(set_to_none=False)
+        self._stale = set(self._copies)
         counts = count_targets(examples)
         scales = {term: weight / max(counts[term], 1) for term, weight in self.task.terms.items()}
         total = torch.zeros((), device=self.device)
@@ -81,6 +85,8 @@ class Learner:
             loss = torch.stack([scales[term] * value for term, value in sums.items()]).sum()
             loss.backward()
             total += loss.detach()
+        for unused in self._stale:
+            self._gradient_of(unused).zero_()
         return total
 
     def optimizer_state(self) -> dict[str, Tensor]:
@@ -96,6 +102,19 @@ class Learner:
             name, slot = key.split("/")
             self.optimizer.state[self.masters[name]][slot] = value.to(self.device)
 
+    def _move_gradient(self, working: Tensor) -> None:
+        """As soon as it exists, while it is still in the cache, and so that sums are in fp32."""
+        assert working.grad is not None
+        gradient = self._gradient_of(working)
+        (gradient.copy_ if working in self._stale else gradient.add_)(working.grad)
+        self._stale.discard(working)
+        working.grad = None
+
+    def _gradient_of(self, working: Tensor) -> Tensor:
+        gradient = self._copies[working].grad
+        assert gradient is not None
+        return gradient
+
     @torch.no_grad()
     def _refresh(self) -> None:
         if self._copies:
@@ -107,13 +126,6 @@ class Learner:
             torch.cuda.manual_seed_all(seed)
         else:
             torch.default_generator.manual_seed(seed)
-
-
-def _move_gradient(master: Tensor, working: Tensor) -> None:
-    """As soon as it exists, while it is still in the cache, and so that sums are in fp32."""
-    assert working.grad is not None
-    master.grad = working.grad.float() if master.grad is None else master.grad.add_(working.grad)
-    working.grad = None
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

@@ -44,8 +44,8 @@ def test_grouped_attention_equals_one_sequence_at_a_time(lengths, heads, causal)
 
 def test_attention_dropout_drops_weights_after_the_softmax(monkeypatch):
     torch.manual_seed(0)
-    qkv, keep = torch.randn(16, 3, 2, 4), (torch.rand(2, 16, 16) > 0.25).byte()
-    monkeypatch.setattr(attention, "keep_mask", lambda like, rate: keep)
+    qkv, keep = torch.randn(16, 3, 2, 4), (torch.rand(2, 16, 16) > 0.25).float()
+    monkeypatch.setattr(attention, "keep_mask", lambda like, rate: keep.clone())
 
     def plain(x):
         query, key, value = x.permute(1, 2, 0, 3)

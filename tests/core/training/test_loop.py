@@ -93,7 +93,6 @@ def test_clipping_scales_the_whole_gradient_to_the_limit(story):
 
     learner.accumulate(examples, step=1)
     record()
-    learner.optimizer.zero_grad()
     learner.optimizer.register_step_pre_hook(record)
     assert seen == pytest.approx([learner.step(examples, 1, 1e-3).gradient_norm, 0.01], rel=1e-4)
 
