@@ -46,7 +46,8 @@ JOBS = [Job("squad", "finetune", 12, 384), Job("mlm", "pretrain", 16, 128)]
 
 def write_questions(source: str, count: int, path: Path) -> None:
     files = find_split([source], "train", RECORD_KINDS, needed=True)
-    chosen = random.Random(0).sample(finish(read_questions(files, "utf-8")), count)
+    questions = finish(read_questions(files, "utf-8"))
+    chosen = random.Random(0).sample(questions, min(count, len(questions)))
     records = [
         {
             "question": each.text,
@@ -58,32 +59,34 @@ def write_questions(source: str, count: int, path: Path) -> None:
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
-def write_text(source: str, characters: int, path: Path) -> None:
-    passages = finish(read_text([source], DataSettings())).passages()
+def write_text(source: str | None, characters: int, path: Path) -> None:
     text = ""
-    while len(text) < characters:
-        text += next(passages).text + "\n\n"
+    for passage in finish(read_text([source] if source else [], DataSettings())).passages():
+        text += passage.text + "\n\n"
+        if len(text) >= characters:
+            break
     path.write_text(json.dumps({"text": text}) + "\n")
 
 
 def measure(command: list[str], out: Path, environment: dict[str, str]) -> Timing:
-    """Real tokens a second over all steps but the first, which also allocates."""
+    """Real tokens a second in the second of two epochs: the same examples, and no start-up."""
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(command, env=os.environ | environment, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             log.seek(0)
             sys.exit(log.read().decode())
-    steps = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()][1:]
+    steps = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
+    steps = steps[len(steps) // 2 :]
     tokens, seconds = (sum(step[key] for step in steps) for key in ("tokens", "seconds"))
     return Timing(
         tokens / seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
     )
 
 
-def time_optk(job: Job, model: str, data: Path, steps: int, out: Path) -> Timing:
+def time_optk(job: Job, model: str, data: Path, out: Path) -> Timing:
     keys = {
-        "train.steps": steps,
+        "train.epochs": 2,
         "train.batch_size": job.batch_size,
         "train.log_every": 1,
         "data.max_length": job.length,
@@ -94,9 +97,9 @@ def time_optk(job: Job, model: str, data: Path, steps: int, out: Path) -> Timing
     return measure(command + [f"--set={key}={value}" for key, value in keys.items()], out, {})
 
 
-def time_trainer(job: Job, model: str, data: Path, steps: int, out: Path) -> Timing:
+def time_trainer(job: Job, model: str, data: Path, out: Path) -> Timing:
     script = Path(__file__).with_name("trainer_peer.py")
-    arguments = [script, job.task, model, data, steps, job.batch_size, job.length, out]
+    arguments = [script, job.task, model, data, job.batch_size, job.length, out]
     return measure([sys.executable, *map(str, arguments)], out, PEER_ENVIRONMENT)
 
 
@@ -107,9 +110,9 @@ def spread(values: list[float], form: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--squad", required=True, help="SQuAD 1.1: its folder or training file")
-    parser.add_argument("--text", required=True, help="English text: a file or a folder")
+    parser.add_argument("--text", help="English text. Default: the text that ships in Python")
     parser.add_argument("--model", default="google-bert/bert-base-uncased")
-    parser.add_argument("--steps", type=int, default=24)
+    parser.add_argument("--batches", type=int, default=25, help="about how many an epoch has")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
@@ -118,15 +121,15 @@ def main() -> None:
     for job in JOBS:
         timings: dict[object, list[Timing]] = {time_trainer: [], time_optk: []}
         with tempfile.TemporaryDirectory() as scratch:
-            data, examples = Path(scratch, "data.jsonl"), options.steps * job.batch_size
+            data, examples = Path(scratch, "data.jsonl"), options.batches * job.batch_size
             if job.task == "squad":
                 write_questions(options.squad, examples, data)
             else:
-                write_text(options.text, 6 * examples * job.length, data)
+                write_text(options.text, 4 * examples * job.length, data)
             for number in range(options.rounds):
                 for side in list(timings)[:: -1 if number % 2 else 1]:
                     with tempfile.TemporaryDirectory() as out:
-                        timing = side(job, options.model, data, options.steps, Path(out))
+                        timing = side(job, options.model, data, Path(out))
                     timings[side].append(timing)
                     print(job.task, side.__name__, timing, file=sys.stderr)
         theirs, ours = ([t.tokens_a_second for t in side] for side in timings.values())

@@ -64,8 +64,8 @@ class StepLog(transformers.TrainerCallback):
         self.last = time.perf_counter()
 
 
-def main(task, name, data, steps, batch_size, length, out):
-    steps, batch_size, gpu = int(steps), int(batch_size), torch.cuda.is_available()
+def main(task, name, data, batch_size, length, out):
+    batch_size, gpu = int(batch_size), torch.cuda.is_available()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     records = [json.loads(line) for line in Path(data).read_text().splitlines()]
     if task == "squad":
@@ -76,7 +76,7 @@ def main(task, name, data, steps, batch_size, length, out):
         collator = transformers.DataCollatorForLanguageModeling(tokenizer)
     arguments = transformers.TrainingArguments(
         out,
-        max_steps=steps,
+        num_train_epochs=2,
         per_device_train_batch_size=batch_size,
         learning_rate=3e-5,
         weight_decay=0.01,
@@ -92,7 +92,7 @@ def main(task, name, data, steps, batch_size, length, out):
         kind.from_pretrained(name, attn_implementation="sdpa" if gpu else "eager"),
         arguments,
         collator,
-        prepare(records, tokenizer, int(length))[: steps * batch_size],
+        prepare(records, tokenizer, int(length)),
     )
     trainer.add_callback(StepLog(trainer))
     trainer.train()

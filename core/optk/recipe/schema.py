@@ -108,6 +108,7 @@ class TrainSettings(Section):
     epochs: Positive | None = None
     batch_size: Count = 32
     token_budget: Count | None = None
+    lanes: Annotated[int, Field(gt=0, le=64)] | None = None
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     log_every: Count = 10

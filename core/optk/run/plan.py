@@ -57,6 +57,7 @@ def make_plan(
         start.architecture, parameters, recipe.data.max_length, device, precision
     )
     choices: dict[str, Any] = {"train.precision": precision, "train.token_budget": budget}
+    choices["train.lanes"] = settings.lanes or hardware.choose_lanes(start.architecture, device)
     steps = 0
     if splits.train is not None:
         epoch = math.ceil(len(splits.train) / settings.batch_size)

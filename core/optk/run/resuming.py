@@ -11,12 +11,18 @@ _FREE = (
     "train.save_every",
     "train.keep_checkpoints",
     "train.token_budget",
+    "train.lanes",
     "train.device",
     "data.train",
     "data.dev",
 )
 _LENGTHS = ("train.steps", "train.epochs")
-_AUTOMATIC = {"train.precision": "auto", "train.token_budget": None, "train.eval_every": None}
+_AUTOMATIC = {
+    "train.precision": "auto",
+    "train.token_budget": None,
+    "train.lanes": None,
+    "train.eval_every": None,
+}
 
 
 def continued(recipe: Recipe, stored: Recipe) -> Recipe:
@@ -32,7 +38,8 @@ def continued(recipe: Recipe, stored: Recipe) -> Recipe:
     if changes:
         raise InputError(
             f"The recipe changed since this run began: {'; '.join(changes)}. Only logging, saving, "
-            "the token budget, the device and a longer run may change. Undo it, or start a new run."
+            "the token budget, lanes, the device and a longer run may change. "
+            "Undo it, or start a new run."
         )
     return revise(recipe, reused)
 

@@ -1,4 +1,4 @@
-"""Choosing the device, the precision and the micro-batch budget for this machine."""
+"""Choosing the device, the precision and the way to cut a batch for this machine."""
 
 import os
 import platform
@@ -34,6 +34,12 @@ def choose_precision(device: torch.device) -> Literal["bf16", "fp32"]:
     else:
         native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
     return "bf16" if native else "fp32"
+
+
+def choose_lanes(architecture: Architecture, device: torch.device) -> int:
+    """A narrow model's operations are so short that lanes would queue for Python's lock."""
+    even = torch.get_num_threads() % 2 == 0
+    return 2 if device.type == "cpu" and even and architecture.hidden >= 512 else 1
 
 
 def choose_token_budget(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -9,11 +10,13 @@ from torch import Tensor
 
 from optk.batch import Example, count_targets, micro_batches, pack
 from optk.data.order import Use, generator
+from optk.model.dropout import seed_dropout
 from optk.model.network import Network
 from optk.optim.rules import build_optimizer
 from optk.recipe import Recipe
 from optk.tasks.task import Task
 from optk.training.hardware import DTYPES
+from optk.training.lanes import Lanes
 
 
 class StepResult(NamedTuple):
@@ -50,9 +53,7 @@ class Learner:
         self._gradients = [torch.zeros_like(master) for master in self.masters.values()]
         for master, gradient in zip(self.masters.values(), self._gradients, strict=True):
             master.grad = gradient
-        self._stale: set[Tensor] = set()  # their masters hold an earlier step's gradient
-        for working in self._copies:
-            working.register_post_accumulate_grad_hook(self._move_gradient)
+        self._lanes = Lanes((recipe.train.lanes or 1) if device.type == "cpu" else 1)
         network.body.tokens.sparse = device.type == "cpu"  # add to a batch's rows alone
 
     def step(self, examples: Sequence[Example], step: int, lr: float) -> StepResult:
@@ -74,20 +75,37 @@ class Learner:
         """Leave the whole batch's gradient on the master weights, and return its loss."""
         assert self.recipe.train.token_budget
         self.network.train()
-        self.network.zero_grad(set_to_none=False)
-        self._stale = set(self._copies)
         counts = count_targets(examples)
         scales = {term: weight / max(counts[term], 1) for term, weight in self.task.terms.items()}
-        total = torch.zeros((), device=self.device)
-        for number, chosen in enumerate(micro_batches(examples, self.recipe.train.token_budget)):
-            self._seed_dropout(step, number)
-            sums = self.task.losses(self.network, pack(chosen, self.device))
-            loss = torch.stack([scales[term] * value for term, value in sums.items()]).sum()
-            loss.backward()
-            total += loss.detach()
-        for unused in self._stale:
-            self._gradient_of(unused).zero_()
-        return total
+        seeds = generator(self.recipe.seed, Use.DROPOUT, step)
+        losses: list[Tensor] = []
+        for chosen in micro_batches(examples, self.recipe.train.token_budget):
+            jobs = [
+                partial(self._backward, part, scales, int(seeds.integers(2**62)))
+                for part in self._lanes.share(chosen)
+            ]
+            for loss, gradients in self._lanes.run(jobs):
+                self._add(gradients, first=not losses)
+                losses.append(loss)
+        return torch.stack(losses).sum()
+
+    def _backward(
+        self, examples: list[Example], scales: dict[str, float], seed: int
+    ) -> tuple[Tensor, list[Tensor]]:
+        seed_dropout(seed, self.device)
+        sums = self.task.losses(self.network, pack(examples, self.device))
+        loss = torch.stack([scales[term] * value for term, value in sums.items()]).sum()
+        parameters = list(self.network.parameters())
+        return loss.detach(), list(torch.autograd.grad(loss, parameters, materialize_grads=True))
+
+    def _add(self, gradients: list[Tensor], first: bool) -> None:
+        """Sum in fp32, and in a fixed order. It empties the list, to free each part at once."""
+        for total in reversed(self._gradients):
+            part = gradients.pop()
+            if first and not part.is_sparse:
+                total.copy_(part)
+            else:
+                (total.zero_() if first else total).add_(part)
 
     def optimizer_state(self) -> dict[str, Tensor]:
         """Keyed by `parameter name/slot`."""
@@ -102,30 +120,10 @@ class Learner:
             name, slot = key.split("/")
             self.optimizer.state[self.masters[name]][slot] = value.to(self.device)
 
-    def _move_gradient(self, working: Tensor) -> None:
-        """As soon as it exists, while it is still in the cache, and so that sums are in fp32."""
-        assert working.grad is not None
-        gradient = self._gradient_of(working)
-        (gradient.copy_ if working in self._stale else gradient.add_)(working.grad)
-        self._stale.discard(working)
-        working.grad = None
-
-    def _gradient_of(self, working: Tensor) -> Tensor:
-        gradient = self._copies[working].grad
-        assert gradient is not None
-        return gradient
-
     @torch.no_grad()
     def _refresh(self) -> None:
         if self._copies:
             torch._foreach_copy_(list(self._copies), list(self._copies.values()))
-
-    def _seed_dropout(self, step: int, micro_batch: int) -> None:
-        seed = int(generator(self.recipe.seed, Use.DROPOUT, step, micro_batch).integers(2**62))
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed_all(seed)
-        else:
-            torch.default_generator.manual_seed(seed)
 
 
 def _norm(gradients: list[Tensor]) -> Tensor:

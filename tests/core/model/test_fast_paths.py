@@ -9,9 +9,9 @@ from torch.nn import functional as F
 
 from optk.model import attention
 from optk.model.attention import FlashAttention, GroupedAttention
-from optk.model.dropout import dropout
+from optk.model.dropout import add_dropped, dropout, seed_dropout
 from optk.model.vocabulary import vocabulary_loss, vocabulary_score
-from samples import DEVICES
+from samples import CPU, DEVICES
 
 needs_gpu = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
 
@@ -79,9 +79,9 @@ def test_flash_attention_equals_one_sequence_at_a_time(causal):
     assert not torch.equal(flash(qkv, 0.1), flash(qkv, 0.1))
 
 
-@pytest.mark.parametrize("rate", [0.1, 0.5])
+@pytest.mark.parametrize("rate", [0.002, 0.1, 0.5])
 def test_dropout_has_its_rate_keeps_the_mean_and_is_independent(rate):
-    torch.manual_seed(0)
+    seed_dropout(0, CPU)
     x = torch.ones(1001, 999, requires_grad=True)
     first, second = dropout(x, rate), dropout(x, rate)
     first.sum().backward()
@@ -93,7 +93,20 @@ def test_dropout_has_its_rate_keeps_the_mean_and_is_independent(rate):
         (second.flatten() == 0, rate**2),
         (dropped.roll(1), rate**2),
     ]:
-        assert (dropped & other).float().mean() == pytest.approx(share, abs=0.002)
+        assert (dropped & other).float().mean() == pytest.approx(
+            share, abs=4 * (share / x.numel()) ** 0.5
+        )
+
+
+def test_the_fused_residual_is_x_plus_dropout():
+    def plain(x, y, rate):
+        return x + dropout(y, rate)
+
+    inputs, results = torch.randn(2, 50, 8), []
+    for add in (add_dropped, plain):
+        seed_dropout(0, CPU)
+        results.append(output_and_gradient(lambda pair, add=add: add(*pair, 0.3), inputs))
+    torch.testing.assert_close(*results)
 
 
 @pytest.mark.parametrize("rows", [0, 3, 1300])

@@ -105,3 +105,9 @@ def test_any_setting_loads_or_is_a_users_error(key, value):
         assert key.partition(".")[0] in str(error)
     else:
         assert recipe.task.name == "mlm-nsp"
+
+
+def test_the_docs_name_every_key_and_every_shipped_recipe():
+    page = (Path(__file__).parents[3] / "docs/recipes.md").read_text(encoding="utf-8")
+    keys = {key for name in shipped_recipes() for key in flatten(load_recipe(name).model_dump())}
+    assert [name for name in [*keys, *shipped_recipes()] if f"`{name}`" not in page] == []
