@@ -7,7 +7,8 @@ INSTALLED := .venv/.installed
 # Pretrain, fine-tune and evaluate. Once .venv exists, it needs no network.
 demo: DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 demo: $(INSTALLED)
-	$(BIN)/optk pretrain bert-tiny --set train.steps=1500 --out $(DEMO)/pretrained
+	$(BIN)/optk pretrain bert-tiny --set data.max_length=48 --set train.steps=2500 \
+		--out $(DEMO)/pretrained
 	$(BIN)/optk finetune squad-tiny --model $(DEMO)/pretrained --data sample \
 		--set train.epochs=10 --out $(DEMO)/squad
 	$(BIN)/optk eval $(DEMO)/squad --data sample --out $(DEMO)/answers.json

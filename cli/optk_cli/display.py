@@ -110,12 +110,13 @@ class Display:
                 self._bars.add_task(plain(phase).plain, total=total, detail=""),
                 now,
             )
-        bar = self._phases[phase][0]
+        bar, began = self._phases[phase]
+        quiet = now - max(began, self._printed_at)
         self._bars.update(bar, completed=done, total=total, detail=detail)
         if done == total:
             self._bars.remove_task(bar)
             del self._phases[phase]
-        elif not self.console.is_interactive and now - self._printed_at > _PLAIN_SECONDS and detail:
+        elif not self.console.is_interactive and quiet > _PLAIN_SECONDS and detail:
             self._printed_at = now
             self._print(f"{phase}  {detail}")
 

@@ -68,10 +68,9 @@ def recipe_for(model: str, task: str | None = None, data: Sequence[str] = ()) ->
 
 def _run_of(name: str) -> RunFolder | None:
     model = Path(name).expanduser().absolute()
-    runs = filter(
-        is_run_folder, (model, model.parent) if model.is_dir() and name not in PRESETS else ()
-    )
-    return next(map(RunFolder, runs), None)
+    if name in PRESETS or not model.is_dir():
+        return None
+    return next((RunFolder(path) for path in (model, model.parent) if is_run_folder(path)), None)
 
 
 def _places(recipe: Recipe) -> object:

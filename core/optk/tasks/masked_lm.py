@@ -102,16 +102,17 @@ class SentencePairExamples(MaskedExamples):
         """A sentence start from which `room` tokens would share none with `start` to `end`."""
         assert isinstance(self.recipe.task, NextSentenceSettings)
         document = self._document(start)
-        near = self.recipe.task.negatives == "same-document"
-        low, high = self.store.sentences.searchsorted(
-            document if near else (0, len(self.store.tokens))
-        )
+        sources = [(0, len(self.store.tokens))]
+        if self.recipe.task.negatives == "same-document":
+            sources.insert(0, document)  # a short one may have no such sentence
         before = max(start - room + 1, document[0])
-        for _ in range(10):
-            other = int(self.store.sentences[random.integers(low, high)])
-            overlaps = before <= other < min(end, document[1])
-            if not overlaps and other != self._document(other)[0]:  # which never follows anything
-                return other
+        for source in sources:
+            low, high = self.store.sentences.searchsorted(source)
+            for _ in range(10):
+                other = int(self.store.sentences[random.integers(low, high)])
+                overlaps = before <= other < min(end, document[1])
+                if not overlaps and other != self._document(other)[0]:  # which follows nothing
+                    return other
         return None
 
     def _document(self, position: int) -> tuple[int, int]:
