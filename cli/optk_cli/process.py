@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 _MADV_HUGEPAGE = 14
 
 
@@ -26,7 +26,7 @@ def _avoid_page_faults() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
-    libc.mallopt(_M_ARENA_MAX, 1)  # other threads' arenas would go on returning memory
+    libc.mallopt(_M_TOP_PAD, 128 << 20)  # else other threads' 64 MB heaps are still returned
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
         return
     # Stretch the heap, which takes only addresses, and ask that it be filled with huge pages.
