@@ -188,9 +188,7 @@ def export_weights(weights: Mapping[str, Tensor], family: Family) -> dict[str, T
     for name, weight in weights.items():
         names = _their_names(name, family)
         for theirs, part in zip(names, weight.chunk(len(names)), strict=True):
-            exported[theirs] = _turned(part, name, family).clone(
-                memory_format=torch.contiguous_format
-            )
+            exported[theirs] = _turned(part, name, family).contiguous()
     return exported
 
 

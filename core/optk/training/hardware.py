@@ -12,6 +12,7 @@ from optk.model.architecture import Architecture
 
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
 _CPU_ACTIVATION_BYTES = 2 << 30
+_CPU_TOTAL_BYTES = 8 * 10**9  # with the heap's gaps, this still fits a machine of 12 GB
 _STATE_BYTES = 20  # a parameter's weight, gradient, two moments and working copy
 
 
@@ -45,13 +46,15 @@ def choose_lanes(architecture: Architecture, device: torch.device) -> int:
 def choose_token_budget(
     architecture: Architecture, parameters: int, length: int, device: torch.device, precision: str
 ) -> int:
-    """The tokens whose activations fit in 2 GiB, or in half of what the model leaves of a GPU."""
+    """The tokens whose activations fit beside the model's weights and optimizer state."""
     size = DTYPES[precision].itemsize
     vectors = size * (12 * architecture.hidden + 2 * architecture.feed_forward)
     scores = size * 2 * architecture.heads * length
-    memory, most = _CPU_ACTIVATION_BYTES, 8192  # beyond that, a CPU only loses its cache
+    state = _STATE_BYTES * parameters
     if device.type == "cuda":
-        memory, most = (torch.cuda.mem_get_info(device)[0] - _STATE_BYTES * parameters) // 2, 65536
+        memory, most = (torch.cuda.mem_get_info(device)[0] - state) // 2, 65536
+    else:  # more tokens than this would only fall out of the cache
+        memory, most = min(_CPU_ACTIVATION_BYTES, _CPU_TOTAL_BYTES - state), 8192
     return max(length, min(memory // (architecture.layers * (vectors + scores)), most))
 
 
