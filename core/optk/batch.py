@@ -88,7 +88,7 @@ def pack(examples: Sequence[Example], device: torch.device) -> Batch:
 
     def tensor(*arrays: NDArray[Any]) -> Tensor:
         dtype = np.float32 if arrays[0].dtype.kind == "f" else np.int64
-        return torch.from_numpy(np.concatenate(arrays, dtype=dtype)).to(device, non_blocking=True)
+        return on_device(np.concatenate(arrays, dtype=dtype), device)
 
     def gather(term: str) -> BatchTargets:
         each = [example.targets[term] for example in examples]
@@ -105,6 +105,12 @@ def pack(examples: Sequence[Example], device: torch.device) -> Batch:
         sizes=sizes,
         targets={term: gather(term) for term in examples[0].targets},
     )
+
+
+def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Only a copy from pinned memory lets the host go on without waiting for a GPU."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def _filler(tokens: int) -> int:
@@ -133,3 +139,18 @@ def count_targets(examples: Iterable[Example]) -> Counter[str]:
         for term, targets in example.targets.items():
             counts[term] += len(targets.labels)
     return counts
+
+
+def equal_shares(examples: Sequence[Example], count: int) -> list[list[Example]]:
+    """Parts of about equal tokens: longest first, each example joins the lightest part."""
+    parts: list[list[Example]] = [[] for _ in range(count)]
+    loads = [0] * count
+    for example in sorted(examples, key=lambda example: -len(example.tokens)):
+        lightest = loads.index(min(loads))
+        parts[lightest].append(example)
+        loads[lightest] += len(example.tokens)
+    return parts
+
+
+def count_tokens(examples: Iterable[Example]) -> int:
+    return sum(len(example.tokens) for example in examples)

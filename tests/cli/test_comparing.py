@@ -31,11 +31,11 @@ def scores(results):
 def test_all_get_the_same_budget_weights_and_data_and_the_winner_repeats(monkeypatch):
     seen, step = {}, Learner.step
 
-    def spy(self, examples, number, lr):
+    def spy(self, examples, number, *rest):
         start = self.masters["body.tokens.weight"].sum().item() if number == 1 else None
         batch = [example.tokens.tolist() for example in examples]
         seen.setdefault((self.recipe.seed, number), set()).add(repr((start, batch)))
-        return step(self, examples, number, lr)
+        return step(self, examples, number, *rest)
 
     monkeypatch.setattr(Learner, "step", spy)
     results = as_json(f"{COMPARE} --task mlm --optimizers SGD,nag,muon --out c")

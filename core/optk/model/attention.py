@@ -1,13 +1,14 @@
 """softmax(Q Kᵀ / √d) V within each sequence of a flat batch, by one of two back ends."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from optk.batch import Integers
+from optk.batch import Integers, on_device
 from optk.model.architecture import Architecture
 from optk.model.dropout import keep_mask
 
@@ -21,27 +22,32 @@ _GROUP_WASTE = 1 << 16  # this many padded scores cost as much as one more group
 
 def plan_attention(lengths: Integers, architecture: Architecture, like: Tensor) -> Attention:
     """Lay a batch out once, for all blocks, on the device and in the precision of `like`."""
+    if not flash_fits(architecture, like):
+        return GroupedAttention(lengths, architecture.heads, architecture.causal, like)
+    boundaries = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    longest = int(lengths.max())
+    return FlashAttention(on_device(boundaries, like.device), longest, architecture.causal)
+
+
+def flash_fits(architecture: Architecture, like: Tensor) -> bool:
     head_size = architecture.hidden // architecture.heads
-    if (
+    return (
         like.is_cuda
-        and like.dtype == torch.bfloat16
+        and like.itemsize == 2
         and head_size % 8 == 0
         and head_size <= 192
         and torch.backends.cuda.is_flash_attention_available()
         and torch.cuda.get_device_capability(like.device) >= (8, 0)
-    ):
-        return FlashAttention(lengths, architecture.causal, like.device)
-    return GroupedAttention(lengths, architecture.heads, architecture.causal, like)
+    )
 
 
+@dataclass(frozen=True)
 class FlashAttention:
     """Variable-length flash attention, for CUDA."""
 
-    def __init__(self, lengths: Integers, causal: bool, device: torch.device) -> None:
-        boundaries = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-        self.boundaries = torch.from_numpy(boundaries).to(device, non_blocking=True)
-        self.longest = int(lengths.max())
-        self.causal = causal
+    boundaries: Tensor  # [sequences + 1], in int32
+    longest: int
+    causal: bool
 
     def __call__(self, qkv: Tensor, rate: float) -> Tensor:
         # The operator beneath torch's varlen_attn, which does not pass a dropout rate on.
@@ -89,7 +95,8 @@ class GroupedAttention:
             unseen = position > position[:, None] if causal else padded.repeat(heads, axis=0)
             seen = 0 if causal else int(lengths[members].min())
             unseen = unseen[..., seen:]
-            bias = torch.from_numpy(np.where(unseen, np.float32("-inf"), np.float32(0))).to(like)
+            hiding = np.where(unseen, np.float32("-inf"), np.float32(0))
+            bias = on_device(hiding, like.device).to(like.dtype)
             self.groups.append(_Group(slice(used, used + rows.size), length, seen, bias))
             used += rows.size
 
@@ -103,7 +110,7 @@ class GroupedAttention:
         token, head = np.divmod(row_of_slot, heads)
 
         def index(array: Integers) -> Tensor:
-            return torch.from_numpy(array.ravel()).to(like.device, non_blocking=True)
+            return on_device(array.ravel(), like.device)
 
         self.padding = index(padding)
         self.row_of_slot = index(row_of_slot)

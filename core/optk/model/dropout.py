@@ -1,38 +1,60 @@
 """Dropout, with masks that are cheap to draw on a CPU."""
 
 import math
+from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 # Each thread draws from its own, so that lanes side by side repeat exactly.
 _BITS: ContextVar[np.random.SFC64] = ContextVar("dropout bits")
 
 
-def seed_dropout(seed: int, device: torch.device) -> None:
+def seed_dropout(seed: int, device: torch.device, compiled: bool = False) -> None:
     """Decide the masks that this thread draws from now on."""
     if device.type == "cuda":
-        torch.cuda.manual_seed_all(seed)
-    else:
-        _BITS.set(np.random.SFC64(seed))
+        torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+        return
+    _BITS.set(np.random.SFC64(seed))
+    if compiled:
+        torch.default_generator.manual_seed(seed)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     if rate == 0:
         return x
-    if x.is_cuda:
+    if _by_torch(x):
         return F.dropout(x, rate)
     return (x * keep_mask(x, rate)).mul_(1 / (1 - rate))
 
 
 def add_dropped(x: Tensor, y: Tensor, rate: float) -> Tensor:
     """x + dropout(y), in fewer passes over memory."""
-    if rate == 0 or x.is_cuda:
+    if rate == 0 or _by_torch(x):
         return x + dropout(y, rate)
     return torch.addcmul(x, y, keep_mask(y, rate), value=1 / (1 - rate))
+
+
+def recomputed(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The function under activation checkpointing, drawing the same masks both times."""
+    bits = _BITS.get(None)
+    state = bits and bits.state
+
+    def again(*inputs: object) -> Tensor:
+        if bits and state:
+            bits.state = state
+        return function(*inputs)
+
+    return partial(checkpoint, again, use_reentrant=False)
+
+
+def _by_torch(x: Tensor) -> bool:
+    return x.is_cuda or torch.compiler.is_compiling()
 
 
 def keep_mask(like: Tensor, rate: float) -> Tensor:

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from optk.batch import Batch
 from optk.errors import InputError
+from optk.model.linear import product
 from optk.model.network import Network
 
 
@@ -82,4 +83,4 @@ def _next_logits(network: Network, window: list[int], caches: list[CachedAttenti
     zeros = torch.zeros_like(tokens)
     batch = Batch(tokens, positions, zeros, zeros, np.array([len(tokens)]), np.ones(1, int), {})
     x = network.body(batch, positions[-1:] - seen, caches)
-    return F.linear(x[0].to(matrix.dtype), matrix)
+    return product(x.to(matrix.dtype), matrix)[0]

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from optk.model.architecture import Architecture
-from optk.model.transformer import LayerNorm, Transformer, gelu
+from optk.model.linear import Linear, gelu
+from optk.model.norms import LayerNorm
+from optk.model.transformer import Transformer
 
 
 class MaskedLMHead(nn.Module):
@@ -15,12 +17,12 @@ class MaskedLMHead(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
-        self.dense = nn.Linear(architecture.hidden, architecture.hidden)
+        self.dense = Linear(architecture.hidden, architecture.hidden)
         self.norm = LayerNorm(architecture)
         self.bias = nn.Parameter(torch.empty(architecture.vocab_size))
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.norm(gelu(self.dense(x), self.architecture))
+        output: Tensor = self.norm(gelu(self.dense(x), self.architecture.gelu))
         return output
 
 

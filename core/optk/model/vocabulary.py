@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from optk.model.linear import product, summed_outer
+
+_FEWEST_ROWS = 1088  # a lane's usual share, with its filler, is one chunk
+
 
 def vocabulary_loss(x: Tensor, matrix: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
     """The sum over rows of -log softmax(x matrixᵀ + bias)[label]."""
@@ -19,7 +23,7 @@ def vocabulary_score(
 ) -> tuple[Tensor, Tensor]:
     """The same sum without gradients, and the number of rows whose best token is the label."""
     loss, correct = x.new_zeros(2, dtype=torch.float64)
-    for rows, logits in _logits(x, matrix.to(x.dtype), bias):
+    for rows, logits in _logits(x, *_working(matrix, bias, x)):
         loss = loss + F.cross_entropy(logits.float(), labels[rows], reduction="sum")
         correct = correct + (logits.argmax(-1) == labels[rows]).sum()
     return loss, correct
@@ -28,7 +32,7 @@ def vocabulary_score(
 def token_losses(x: Tensor, matrix: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
     """[rows]: each row's own loss, without gradients."""
     losses = matrix.new_empty(len(x))
-    for rows, logits in _logits(x, matrix.to(x.dtype), bias):
+    for rows, logits in _logits(x, *_working(matrix, bias, x)):
         losses[rows] = F.cross_entropy(logits.float(), labels[rows], reduction="none")
     return losses
 
@@ -37,19 +41,30 @@ def best_tokens(
     x: Tensor, matrix: Tensor, bias: Tensor | None, count: int
 ) -> tuple[Tensor, Tensor]:
     """[rows, count] twice: the highest probabilities, and their tokens."""
-    best = [
-        logits.float().softmax(-1).topk(count) for _, logits in _logits(x, matrix.to(x.dtype), bias)
-    ]
+    chunks = _logits(x, *_working(matrix, bias, x))
+    best = [logits[:, : len(matrix)].float().softmax(-1).topk(count) for _, logits in chunks]
     return torch.cat([each.values for each in best]), torch.cat([each.indices for each in best])
+
+
+def _working(matrix: Tensor, bias: Tensor | None, like: Tensor) -> tuple[Tensor, Tensor | None]:
+    """In the working precision. A GPU's quick kernels need rows that no token can be, too."""
+    extra = _padding(len(matrix), like)
+    if not extra:
+        return matrix.to(like.dtype), None if bias is None else bias.to(like.dtype)
+    bias = like.new_zeros(len(matrix)) if bias is None else bias.to(like.dtype)
+    return F.pad(matrix.to(like.dtype), (0, 0, 0, extra)), F.pad(bias, (0, extra), value=-torch.inf)
+
+
+def _padding(tokens: int, like: Tensor) -> int:
+    return -tokens % 64 if like.is_cuda else 0
 
 
 def _logits(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
     # Each chunk passes over the whole matrix's gradient, so it must not be much smaller than that.
-    size = max(512, (1 << 26 if x.is_cuda else 1 << 22) // len(matrix))
-    bias = None if bias is None else bias.to(x.dtype)
+    size = max(_FEWEST_ROWS, (1 << 27 if x.is_cuda else 1 << 21) // len(matrix))
     for start in range(0, len(x), size):
         rows = slice(start, start + size)
-        yield rows, F.linear(x[rows], matrix, bias)
+        yield rows, product(x[rows], matrix, bias)
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -57,22 +72,25 @@ class _ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
-        working = matrix.to(x.dtype)
-        loss = matrix.new_zeros(())
-        d_x, d_matrix = torch.empty_like(x), torch.zeros_like(matrix)
+        working, working_bias = _working(matrix, bias, x)
+        loss, real = matrix.new_zeros(()), slice(len(matrix))
+        d_x, d_matrix = torch.empty_like(x), None
         d_bias = None if bias is None else torch.zeros_like(bias)
-        for rows, logits in _logits(x, working, bias):
+        for rows, logits in _logits(x, working, working_bias):
             label = labels[rows, None]
-            d_logits = logits.softmax(-1)
+            if x.dtype == torch.float16:  # which cannot hold a likelihood below 1e-7
+                logits = logits.float()
+            d_logits = torch.softmax(logits, -1, out=logits)
             likelihood = d_logits.gather(1, label)
             # The floor caps one token's reported loss at 87. It leaves the gradient as it is.
-            loss -= likelihood.to(loss.dtype).clamp(min=torch.finfo(x.dtype).tiny).log().sum()
-            d_logits.scatter_(1, label, likelihood - 1)
-            torch.mm(d_logits, working, out=d_x[rows])
-            d_matrix += d_logits.T @ x[rows]
+            loss -= likelihood.to(loss.dtype).clamp(min=torch.finfo(loss.dtype).tiny).log().sum()
+            d_logits = d_logits.scatter_(1, label, likelihood - 1).to(x.dtype)
+            d_x[rows] = product(d_logits, working.T)
+            part = summed_outer(d_logits, x[rows])[real]
+            d_matrix = part.to(matrix.dtype) if d_matrix is None else d_matrix.add_(part)
             if d_bias is not None:
-                d_bias += d_logits.sum(0)
-        ctx.gradients = d_x, d_matrix, d_bias
+                d_bias += d_logits.sum(0)[real]
+        ctx.gradients = d_x, torch.zeros_like(matrix) if d_matrix is None else d_matrix, d_bias
         return loss
 
     @staticmethod

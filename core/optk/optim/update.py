@@ -27,12 +27,27 @@ class Update:
             self._parts = matrices | rest
             shares = [(matrices, settings), (rest, settings.model_copy(update={"name": "adamw"}))]
         self.optimizers = [_build(parts, own) for parts, own in shares if parts]
-        self._gradients = {part: part.grad for part in self._parts.values()}
+        self._gradients = {p: p.grad for p in self._parts.values() if p.grad is not None}
+        groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
+        self._fused = not settings.imported and all(
+            g.get("fused") and not g["decay"] for g in groups
+        )
 
     @torch.no_grad()
-    def step(self, lr: float) -> None:
+    def step(self, lr: float, divisor: Tensor | None = None, skip: Tensor | None = None) -> None:
+        """On the gradients over `divisor`, unless `skip`.
+
+        A fused rule reads both within its one pass, and so never waits for a GPU.
+        """
         for part, gradient in self._gradients.items():
             part.grad = gradient  # a user's class may have cleared it
+        if self._fused:
+            fused: Any = self.optimizers[0]
+            fused.grad_scale, fused.found_inf = divisor, None if skip is None else skip.float()
+        elif skip:
+            return
+        elif divisor is not None and divisor != 1:
+            torch._foreach_div_(list(self._gradients.values()), divisor)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = lr * group["share"]

@@ -81,7 +81,9 @@ class TrainSettings(Section):
     token_budget: Count | None = None
     lanes: Annotated[int, Field(gt=0, le=64)] | None = None
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
+    compile: Literal["auto"] | bool = "auto"
+    activation_checkpointing: bool = False
     log_every: Count = 10
     eval_every: Count | None = None
     save_every: Count | None = None

@@ -23,6 +23,8 @@ from optk.tasks.task import Examples, Hashes, Splits, Task, watched
 from optk.training import hardware
 from optk.training.checkpoints import Checkpoint
 
+_COMPILE_STEPS = 2000  # a shorter run does not repay half a minute of compiling
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -69,9 +71,26 @@ def make_plan(
         steps = settings.steps or math.ceil(round((settings.epochs or 1) * epoch, 6))
         usual = math.ceil(steps / 10) if settings.steps else epoch
         choices["train.eval_every"] = settings.eval_every or usual
+        choices["train.compile"] = _compiles(settings, start.architecture, device, steps)
     return Plan(
         revise(recipe, choices), task, start, splits, hashes, device, parameters, steps, size
     )
+
+
+def _compiles(
+    settings: TrainSettings, architecture: Architecture, device: torch.device, steps: int
+) -> bool:
+    """On a CPU, nearly all the time is in matrix products, and lanes gain more than compiling."""
+    if architecture.norm == "batch":
+        if settings.compile is True or settings.activation_checkpointing:
+            raise InputError(
+                "train.compile and train.activation_checkpointing run a block twice, which would "
+                "count twice in batch normalisation's statistics. Remove the key."
+            )
+        return False
+    if settings.compile == "auto":
+        return device.type == "cuda" and steps >= _COMPILE_STEPS
+    return settings.compile
 
 
 def _batch_size(settings: TrainSettings, examples: Examples) -> int:
@@ -86,7 +105,12 @@ def machine_choices(
     settings, precision = recipe.train, recipe.train.precision
     precision = hardware.choose_precision(device) if precision == "auto" else precision
     budget = settings.token_budget or hardware.choose_token_budget(
-        architecture, parameters, recipe.data.max_length, device, precision
+        architecture,
+        parameters,
+        recipe.data.max_length,
+        device,
+        precision,
+        settings.activation_checkpointing,
     )
     lanes = settings.lanes or hardware.choose_lanes(architecture, device)
     return {"train.precision": precision, "train.token_budget": budget, "train.lanes": lanes}

@@ -12,6 +12,8 @@ _FREE = (
     "train.keep_checkpoints",
     "train.token_budget",
     "train.lanes",
+    "train.compile",
+    "train.activation_checkpointing",
     "train.device",
     "data.train",
     "data.dev",
@@ -21,6 +23,7 @@ _AUTOMATIC: dict[str, object] = {
     "train.precision": "auto",
     "train.token_budget": None,
     "train.lanes": None,
+    "train.compile": "auto",
     "train.eval_every": None,
     "task.found_columns": {},
     "task.labels": [],
@@ -53,8 +56,8 @@ def continued(recipe: Recipe, stored: Recipe, may_grow: bool = True) -> Recipe:
     if changes:
         raise InputError(
             f"The recipe changed since this run began: {'; '.join(changes)}. Only logging, saving, "
-            "lanes, the device, a single run's length and, without batch norm, the token budget "
-            "may change. "
+            "the device and how it is used, a single run's length and, without batch norm, the "
+            "token budget may change. "
             "Undo it, or start a new run."
         )
     return revise(recipe, reused)

@@ -10,7 +10,8 @@ from typing import Any
 
 from optk.data.order import Curriculum, Order
 from optk.errors import InputError
-from optk.events import Evaluated, Job, Note, Saved, Started, Stepped
+from optk.events import Evaluated, Job, Note, Progress, Saved, Started, Stepped
+from optk.model.compiling import compile_blocks
 from optk.model.network import Network
 from optk.recipe import Recipe, load_recipe
 from optk.report.runs import write_report
@@ -90,6 +91,13 @@ def make_learner(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Learne
     learner = Learner(network, plan.task, recipe, plan.device)
     if checkpoint:
         learner.update.load_state(checkpoint.tensors("optimizer"), checkpoint.state.optimizer)
+        learner.loss_scale = checkpoint.state.loss_scale
+    if recipe.train.compile:
+        yield Progress("Compiling")
+        failure = compile_blocks(network.body, min(recipe.train.token_budget or 0, 4096))
+        yield Progress("Compiling", 1, 1)
+        if failure:
+            yield Note(f"Going on uncompiled, which is slower: {failure}")
     return learner
 
 

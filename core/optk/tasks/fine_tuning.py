@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from optk.batch import Batch, Example, Integers, Targets, join
+from optk.batch import Batch, Example, Integers, Targets, join, on_device
 from optk.data.tokenizer import BERT_TOKENS, GPT_TASK_TOKENS, Tokenizer
 from optk.model.network import Network
 from optk.model.vocabulary import vocabulary_loss
@@ -49,7 +48,7 @@ def summary_rows(network: Network, batch: Batch) -> Tensor:
     """Each sequence's [CLS] or extract token: the one that sees all of it."""
     lengths = batch.lengths[: batch.sizes.sum()]
     rows = lengths.cumsum() - (1 if network.architecture.causal else lengths)
-    return torch.from_numpy(rows).to(batch.tokens.device, non_blocking=True)
+    return on_device(rows, batch.tokens.device)
 
 
 def body_vectors(

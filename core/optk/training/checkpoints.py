@@ -17,7 +17,7 @@ from optk.storage import write_tensors
 from optk.tasks.task import Hashes
 from optk.training.learner import Learner
 
-FORMAT_VERSION = 2  # version 1 lacks only what has a default here
+FORMAT_VERSION = 3  # versions 1 and 2 lack only what has a default here
 
 
 @dataclass
@@ -33,6 +33,7 @@ class RunState:
     best_predictions: Any = None
     evaluations_since_best: int = 0
     stopped_early: bool = False
+    loss_scale: float = 1.0
     optimizer: dict[str, Any] = field(default_factory=dict)  # what it keeps beside tensors
 
 
@@ -118,4 +119,5 @@ def save_learner(
         with learner.reported():
             groups["reported"] = {name: x.detach().clone() for name, x in learner.weights().items()}
     groups["optimizer"], state.optimizer = learner.update.state()
+    state.loss_scale = learner.loss_scale
     checkpoints.save(state, origin, groups, origin.recipe.train.keep_checkpoints)

@@ -1,17 +1,19 @@
 """The one evaluation loop."""
 
 from collections import Counter, defaultdict
+from functools import partial
 
 import numpy as np
 import torch
 
-from optk.batch import count_targets, micro_batches, pack
+from optk.batch import Example, count_targets, micro_batches, pack
 from optk.data.order import Use, generator
 from optk.events import Job, Progress
 from optk.metrics.scores import Scores
 from optk.model.network import Network
 from optk.recipe import Recipe
-from optk.tasks.task import Examples, Task, Totals
+from optk.tasks.task import Examples, Observation, Task, Totals
+from optk.training.lanes import lanes_for
 
 
 def evaluate(network: Network, task: Task, examples: Examples, recipe: Recipe) -> Job[Scores]:
@@ -24,16 +26,17 @@ def evaluate(network: Network, task: Task, examples: Examples, recipe: Recipe) -
     losses: dict[str, float] = defaultdict(float)
     correct: dict[str, float] = defaultdict(float)
     rows, done = [], 0
+    lanes = lanes_for(recipe, network.architecture, device)
     for chosen in micro_batches(stream, recipe.train.token_budget):
         yield Progress("Evaluating", done, len(examples))
-        with torch.inference_mode():
-            seen = task.observe(network, pack(chosen, device))
+        jobs = [partial(_observe, network, task, part, device) for part in lanes.cut(chosen)]
+        for seen in lanes.run(jobs):
+            for sums, parts in ((losses, seen.losses), (correct, seen.correct)):
+                for term, value in parts.items():
+                    sums[term] += value.item()
+            if seen.rows is not None:
+                rows.append(seen.rows.cpu().numpy())
         counts.update(count_targets(chosen))
-        for sums, parts in ((losses, seen.losses), (correct, seen.correct)):
-            for term, value in parts.items():
-                sums[term] += value.item()
-        if seen.rows is not None:
-            rows.append(seen.rows.cpu().numpy())
         done += len(chosen)
     yield Progress("Evaluating", done, len(examples))
     means = {term: total / counts[term] for term, total in losses.items() if counts[term]}
@@ -44,3 +47,10 @@ def evaluate(network: Network, task: Task, examples: Examples, recipe: Recipe) -
         rows=np.concatenate(rows or [np.zeros(0)], dtype=np.float64),
     )
     return examples.score(totals)
+
+
+@torch.inference_mode()
+def _observe(
+    network: Network, task: Task, examples: list[Example], device: torch.device
+) -> Observation:
+    return task.observe(network, pack(examples, device))

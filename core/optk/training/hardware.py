@@ -10,9 +10,8 @@ import torch
 from optk.errors import InputError
 from optk.model.architecture import Architecture
 
-DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
-_CPU_ACTIVATION_BYTES = 2 << 30
-_CPU_TOTAL_BYTES = 8 * 10**9  # with the heap's gaps, this still fits a machine of 12 GB
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+_CPU_ACTIVATION_BYTES, _CPU_FEWEST = 1 << 30, 1024
 _STATE_BYTES = 20  # a parameter's weight, gradient, two moments and working copy
 
 
@@ -28,12 +27,12 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def choose_precision(device: torch.device) -> Literal["bf16", "fp32"]:
-    """bf16 only where the hardware has instructions for it: emulated, it is slower than fp32."""
+def choose_precision(device: torch.device) -> Literal["bf16", "fp16", "fp32"]:
+    """16 bits only where the hardware has instructions for them: emulated, they are slower."""
     if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+        generation, _ = torch.cuda.get_device_capability(device)
+        return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
+    native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
     return "bf16" if native else "fp32"
 
 
@@ -44,18 +43,24 @@ def choose_lanes(architecture: Architecture, device: torch.device) -> int:
 
 
 def choose_token_budget(
-    architecture: Architecture, parameters: int, length: int, device: torch.device, precision: str
+    architecture: Architecture,
+    parameters: int,
+    length: int,
+    device: torch.device,
+    precision: str,
+    recompute: bool = False,
 ) -> int:
     """The tokens whose activations fit beside the model's weights and optimizer state."""
-    size = DTYPES[precision].itemsize
-    vectors = size * (12 * architecture.hidden + 2 * architecture.feed_forward)
-    scores = size * 2 * architecture.heads * length
-    state = _STATE_BYTES * parameters
+    size, hidden = DTYPES[precision].itemsize, architecture.hidden
+    block = size * (12 * hidden + 2 * architecture.feed_forward + 2 * architecture.heads * length)
+    token = (
+        block + architecture.layers * size * hidden if recompute else architecture.layers * block
+    )
     if device.type == "cuda":
-        memory, most = (torch.cuda.mem_get_info(device)[0] - state) // 2, 65536
-    else:  # more tokens than this would only fall out of the cache
-        memory, most = min(_CPU_ACTIVATION_BYTES, _CPU_TOTAL_BYTES - state), 8192
-    return max(length, min(memory // (architecture.layers * (vectors + scores)), most))
+        free = torch.cuda.mem_get_info(device)[0] - _STATE_BYTES * parameters
+        return max(length, min(free // 2 // token, 65536))
+    # On a CPU, more tokens gain nothing, and fewer spend their time on adding gradients.
+    return max(length, min(max(_CPU_ACTIVATION_BYTES // token, _CPU_FEWEST), 8192))
 
 
 def seconds_per_token(

@@ -5,13 +5,18 @@ Two lanes keep both busy, and each keeps its tensors in its own cache.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import pairwise
 from threading import Barrier
 
+import numpy as np
 import torch
 
-from optk.batch import Example
+from optk.batch import Example, count_tokens, equal_shares
 from optk.events import Result
+from optk.model.architecture import Architecture
+from optk.recipe import Recipe
 
 _FEWEST_TOKENS = 512  # in a lane; below that, one more gradient to add costs more than it gains
 
@@ -32,21 +37,39 @@ class Lanes:
             torch.set_num_threads(threads)  # the default for threads yet to come
 
     def share(self, examples: Sequence[Example]) -> list[list[Example]]:
-        """Parts of about equal tokens: longest first, each example joins the lightest part."""
-        tokens = sum(len(example.tokens) for example in examples)
+        """A part for each lane, or one for all if the examples are few or do not part evenly."""
+        tokens = count_tokens(examples)
         if tokens < _FEWEST_TOKENS * self.count or self.count == 1:
             return [list(examples)]
-        parts: list[list[Example]] = [[] for _ in range(self.count)]
-        loads = [0] * self.count
-        for example in sorted(examples, key=lambda example: -len(example.tokens)):
-            lightest = loads.index(min(loads))
-            parts[lightest].append(example)
-            loads[lightest] += len(example.tokens)
-        even = max(loads) <= 1.15 * tokens / self.count
+        parts = equal_shares(examples, self.count)
+        even = max(map(count_tokens, parts)) <= 1.15 * tokens / self.count
         return parts if even and all(parts) else [list(examples)]
+
+    def cut(self, examples: Sequence[Example]) -> list[list[Example]]:
+        """Like `share`, but the examples stay in their order."""
+        ends = np.cumsum([len(example.tokens) for example in examples])
+        if ends[-1] < _FEWEST_TOKENS * self.count:
+            return [list(examples)]
+        marks = np.arange(1, self.count) * ends[-1] / self.count
+        edges = [0, *(abs(ends - mark).argmin() + 1 for mark in marks), len(examples)]
+        return [list(examples[start:end]) for start, end in pairwise(edges) if start < end]
 
     def run(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """The results in order. A lone job gets all cores."""
         if len(jobs) == 1:
             return [jobs[0]()]
-        return list(self._pool.map(lambda job: job(), jobs))
+        running = [self._pool.submit(job) for job in jobs]
+        wait(running)  # also if one fails, so that none outlives its step
+        return [each.result() for each in running]
+
+
+def lanes_for(recipe: Recipe, architecture: Architecture, device: torch.device) -> Lanes:
+    possible = device.type == "cpu" and architecture.norm == "layer"
+    count = (recipe.train.lanes or 1) if possible and recipe.train.compile is not True else 1
+    return _kept(count, torch.get_num_threads())
+
+
+@cache
+def _kept(count: int, threads: int) -> Lanes:
+    """A thread keeps its kernels and its heap, so that a process makes its lanes once."""
+    return Lanes(count)

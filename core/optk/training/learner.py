@@ -1,9 +1,10 @@
 """The owner of a step: master weights, gradient accumulation, clipping and the update."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import torch
@@ -17,8 +18,11 @@ from optk.optim.noise import add_noise
 from optk.optim.update import Update
 from optk.recipe import Recipe
 from optk.tasks.task import Task
+from optk.training.gradients import Gradients
 from optk.training.hardware import DTYPES
-from optk.training.lanes import Lanes
+from optk.training.lanes import lanes_for
+
+_FIRST_SCALE, _SCALE_STEPS = 2.0**14, 1000  # fp16's loss scale doubles after so many steps
 
 
 class StepResult(NamedTuple):
@@ -51,36 +55,50 @@ class Learner:
             for name, working in network.named_parameters()
             if working is not self.masters[name]
         }
-        # Gradients keep their memory from step to step, so that the heap does not fragment.
-        self._gradients = [torch.zeros_like(master) for master in self.masters.values()]
-        for master, gradient in zip(self.masters.values(), self._gradients, strict=True):
-            master.grad = gradient
+        self.gradients = Gradients(list(network.parameters()), list(self.masters.values()))
         self.update = Update(self.masters, recipe.optimizer)
-        side_by_side = device.type == "cpu" and network.architecture.norm == "layer"
-        self._lanes = Lanes((recipe.train.lanes or 1) if side_by_side else 1)
+        self.loss_scale = _FIRST_SCALE if recipe.train.precision == "fp16" else 1.0
+        self._lanes = lanes_for(recipe, network.architecture, device)
         network.body.tokens.sparse = device.type == "cpu"  # add to a batch's rows alone
+        network.body.recompute = recipe.train.activation_checkpointing
 
-    def step(self, examples: Iterable[Example], step: int, lr: float) -> StepResult:
+    def step(
+        self,
+        examples: Iterable[Example],
+        step: int,
+        lr: float,
+        meanwhile: Callable[[], object] = lambda: None,
+    ) -> StepResult:
         """One update. A step whose loss or gradient is not finite changes nothing.
 
         `examples` is read twice: for the loss terms' counts, and then a micro-batch at a time.
+        `meanwhile` is the host's work while a GPU is busy: nothing waits for one before it.
         """
         statistics = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
         loss = self.accumulate(examples, step)
-        loss_value, norm = torch.stack([loss, _norm(self._gradients)]).tolist()
-        if not math.isfinite(loss_value + norm):
-            for buffer, before in statistics:
-                buffer.copy_(before)
-            return StepResult(loss_value, norm, skipped=True)
-        clip, noise_norm = self.recipe.optimizer.clip, None
-        if clip and norm > clip:
-            torch._foreach_mul_(self._gradients, clip / norm)
+        norm = self.gradients.norm() / self.loss_scale
+        broken = ~(loss + norm).isfinite()
+        divisor = (norm / (self.recipe.optimizer.clip or math.inf)).clamp(min=1) * self.loss_scale
+        noise_norm = None
         if noise := self.recipe.extras.gradient_noise:
             seed = int(generator(self.recipe.seed, Use.NOISE, step).integers(2**62))
-            noise_norm = add_noise(self._gradients, noise, step, seed)
-        self.update.step(lr)
+            self.gradients.flat.div_(divisor)
+            noise_norm = add_noise(self.gradients.each, noise, step, seed)
+            divisor = torch.ones_like(divisor)
+        self.update.step(lr, divisor, broken)
         self._refresh()
-        return StepResult(loss_value, norm, False, noise_norm)
+        meanwhile()
+        loss_value, norm_value, skipped = torch.stack([loss, norm, broken]).tolist()
+        if not skipped:
+            if self.recipe.train.precision == "fp16" and step % _SCALE_STEPS == 0:
+                self.loss_scale *= 2
+            return StepResult(loss_value, norm_value, False, noise_norm)
+        for buffer, before in statistics:
+            buffer.copy_(before)
+        if self.loss_scale > 1 and math.isfinite(loss_value):  # fp16 overflowed: no step is lost
+            self.loss_scale /= 2
+            return self.step(examples, step, lr)
+        return StepResult(loss_value, norm_value, skipped=True)
 
     def weights(self) -> dict[str, Tensor]:
         return self.masters | dict(self.network.named_buffers())
@@ -94,50 +112,46 @@ class Learner:
         self._refresh()
 
     def accumulate(self, examples: Iterable[Example], step: int) -> Tensor:
-        """Leave the whole batch's gradient on the master weights, and return its loss."""
-        assert self.recipe.train.token_budget
-        self.network.train()
+        """Leave the batch's gradient times `loss_scale` on the masters, and return its loss."""
+        if not self.network.training:
+            self.network.train()
         counts = count_targets(examples)
         scales = {term: weight / max(counts[term], 1) for term, weight in self.task.terms.items()}
         seeds = generator(self.recipe.seed, Use.DROPOUT, step)
-        total = None
-        for chosen in micro_batches(examples, self.recipe.train.token_budget):
-            jobs = [
-                partial(self._backward, part, scales, int(seeds.integers(2**62)))
-                for part in self._lanes.share(chosen)
-            ]
-            for loss, gradients in self._lanes.run(jobs):
-                self._add(gradients, first=total is None)
-                total = loss if total is None else total + loss
-        assert total is not None
-        return total
+        turns = count()
+        losses: list[Tensor] = []
+        with self.gradients.summing():
+            for chosen in micro_batches(examples, self._budget(examples)):
+                jobs = [
+                    partial(self._backward, part, scales, int(seeds.integers(2**62)), next(turns))
+                    for part in self._lanes.share(chosen)
+                ]
+                losses = [torch.stack(losses + self._lanes.run(jobs)).sum()]
+        return losses[0]
+
+    def _budget(self, examples: Iterable[Example]) -> int:
+        """Lanes want micro-batches of like size, since a small last one would not be shared."""
+        budget = self.recipe.train.token_budget
+        assert budget
+        if self._lanes.count == 1 or not isinstance(examples, list):
+            return budget
+        lengths = [len(example.tokens) for example in examples]
+        return min(sum(lengths) // math.ceil(sum(lengths) / budget) + max(lengths), budget)
 
     def _backward(
-        self, examples: list[Example], scales: dict[str, float], seed: int
-    ) -> tuple[Tensor, list[Tensor]]:
-        seed_dropout(seed, self.device)
-        sums = self.task.losses(self.network, pack(examples, self.device))
-        loss = torch.stack([scales[term] * value for term, value in sums.items()]).sum()
-        parameters = list(self.network.parameters())
-        return loss.detach(), list(torch.autograd.grad(loss, parameters, materialize_grads=True))
-
-    def _add(self, gradients: list[Tensor], first: bool) -> None:
-        """Sum in fp32, and in a fixed order. It empties the list, to free each part at once."""
-        for total in reversed(self._gradients):
-            part = gradients.pop()
-            if first and not part.is_sparse:
-                total.copy_(part)
-            else:
-                (total.zero_() if first else total).add_(part)
+        self, examples: list[Example], scales: dict[str, float], seed: int, turn: int
+    ) -> Tensor:
+        try:
+            seed_dropout(seed, self.device, self.recipe.train.compile is True)
+            sums = self.task.losses(self.network, pack(examples, self.device))
+            loss = torch.stack([scales[term] * value for term, value in sums.items()]).sum()
+            self.gradients.add(loss * self.loss_scale, turn)
+        except BaseException:
+            self.gradients.abandon()
+            raise
+        return loss.detach()
 
     @torch.no_grad()
     def _refresh(self) -> None:
         if self._copies:
             torch._foreach_copy_(list(self._copies), list(self._copies.values()))
-
-
-def _norm(gradients: list[Tensor]) -> Tensor:
-    if gradients[0].is_cuda:
-        return torch.nn.utils.get_total_norm(gradients)
-    # On a CPU, a dot product is several times quicker than torch's norm.
-    return torch.stack([torch.dot(g.flatten(), g.flatten()) for g in gradients]).sum().sqrt()

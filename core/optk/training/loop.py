@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from threading import Event
 
-from optk.batch import Example, Integers
+from optk.batch import Example, Integers, count_tokens
 from optk.data.order import Order, Use, generator
 from optk.errors import Diverged, RunError, Stopped
 from optk.events import Evaluated, Job, Note, Progress, Saved, Stepped
@@ -32,17 +33,23 @@ def train(
     learner: Learner, course: Course, state: RunState, save: Callable[[], None], stop: Event
 ) -> Job[None]:
     """Take `state` on to the run's last step, or once `stop` is set, to a checkpoint."""
-    assert course.splits.train is not None
     recipe, settings, steps = learner.recipe, learner.recipe.train, course.steps
     saved_at = time.monotonic()
+
+    @lru_cache(maxsize=1)
+    def examples_of(step: int) -> Iterable[Example]:
+        assert course.splits.train is not None
+        indices = course.order.batch(step)
+        examples = _StepExamples(course.splits.train, indices, recipe.seed, step)
+        return list(examples) if len(indices) <= _MOST_HELD else examples
+
     while state.step < steps and not state.stopped_early:
         step, began = state.step + 1, time.perf_counter()
-        indices = course.order.batch(step)
-        examples: Iterable[Example] = _StepExamples(course.splits.train, indices, recipe.seed, step)
-        examples = list(examples) if len(indices) <= _MOST_HELD else examples
+        examples = examples_of(step)
         lr = recipe.optimizer.lr * rate_factor(recipe.schedule, step, steps)
-        loss, norm, skipped, noise = learner.step(examples, step, lr)
-        tokens = sum(len(example.tokens) for example in examples)
+        prefetch = partial(examples_of, min(step + 1, steps))
+        loss, norm, skipped, noise = learner.step(examples, step, lr, prefetch)
+        tokens = count_tokens(examples)
         seconds = time.perf_counter() - began
 
         state.step = step

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from optk.model import attention
+from optk.model import attention, vocabulary
 from optk.model.attention import FlashAttention, GroupedAttention
 from optk.model.dropout import add_dropped, dropout, seed_dropout
+from optk.model.linear import Linear, feed_forward
 from optk.model.vocabulary import vocabulary_loss, vocabulary_score
 from samples import CPU, DEVICES
 
@@ -59,7 +60,7 @@ def test_attention_dropout_drops_weights_after_the_softmax(monkeypatch):
 
 def test_the_flash_call_fits_torchs_operator_forward_and_backward():
     qkv = torch.empty(12, 3, 2, 8, dtype=torch.bfloat16, device="meta", requires_grad=True)
-    output = FlashAttention(np.array([5, 7]), True, qkv.device)(qkv, 0.1)
+    output = FlashAttention(torch.empty(3, dtype=torch.int32, device="meta"), 7, True)(qkv, 0.1)
     output.sum().backward()
     assert (output.shape, qkv.grad.shape) == ((12, 2, 8), qkv.shape)
 
@@ -69,7 +70,7 @@ def test_the_flash_call_fits_torchs_operator_forward_and_backward():
 def test_flash_attention_equals_one_sequence_at_a_time(causal):
     lengths = [5, 130, 1, 64]
     qkv = torch.randn(sum(lengths), 3, 4, 64, device="cuda").bfloat16()
-    flash = FlashAttention(np.array(lengths), causal, qkv.device)
+    flash = FlashAttention(torch.tensor([0, 5, 135, 136, 200, 200]).int().cuda(), 512, causal)
     torch.testing.assert_close(
         output_and_gradient(lambda x: flash(x.bfloat16(), 0.0).float(), qkv.float()),
         output_and_gradient(lambda x: one_at_a_time(x, lengths, causal), qkv.float()),
@@ -109,8 +110,28 @@ def test_the_fused_residual_is_x_plus_dropout():
     torch.testing.assert_close(*results)
 
 
-@pytest.mark.parametrize("rows", [0, 3, 1300])
-def test_the_chunked_vocabulary_loss_is_cross_entropy(rows):
+@pytest.mark.parametrize("form", ["tanh", "erf"])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.01)])
+def test_the_feed_forward_layer_is_two_products_around_gelu(form, dtype, error):
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(Linear(96, 200), Linear(200, 96)).to(dtype)
+    x = (3 * torch.randn(70, 96)).to(dtype).requires_grad_()
+    inputs = [x, *layers.parameters()]
+    exact = [each.detach().double().requires_grad_() for each in inputs]
+    inner = F.gelu(F.linear(*exact[:3]), approximate=form.replace("erf", "none"))
+    plain, fast = F.linear(inner, *exact[3:]), feed_forward(x, *layers, form)
+    with torch.no_grad():
+        fused = feed_forward(x, *layers, form)
+    direction = torch.randn_like(fast)
+    expected = [plain, plain, *torch.autograd.grad(plain, exact, direction.double())]
+    found = [fast, fused, *torch.autograd.grad(fast, inputs, direction)]
+    for one, other in zip(found, expected, strict=True):
+        assert (one - other).norm() < error * other.norm()
+
+
+@pytest.mark.parametrize(("rows", "padding"), [(0, 0), (3, 0), (1300, 0), (1300, 24)])
+def test_the_chunked_vocabulary_loss_is_cross_entropy(rows, padding, monkeypatch):
+    monkeypatch.setattr(vocabulary, "_padding", lambda *_: padding)
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in [(rows, 8), (9000, 8), (9000,)]]
     labels = torch.randint(9000, (rows,))

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optk.batch import Example
+from optk.recipe import revise
+from optk.training.gradients import Gradients
 from optk.training.lanes import Lanes
-from samples import logged, prose, run, saved_weights, small_recipe
+from samples import assert_same_run, logged, prose, run, saved_weights, small_recipe
 
 KEYS = {"train__batch_size": 64, "train__token_budget": 1500}  # two micro-batches, one shared
 
@@ -48,3 +50,33 @@ def test_with_dropout_two_lanes_repeat_bit_for_bit(story):
     for folder in "ab":
         run(small_recipe("mlm-nsp", story, **keys), folder)
     torch.testing.assert_close(saved_weights("a"), saved_weights("b"), atol=0, rtol=0)
+
+
+@given(st.lists(st.integers(1, 512), min_size=1, max_size=30))
+def test_cutting_for_evaluation_keeps_every_example_in_its_place(lengths):
+    parts = Lanes(3).cut([Example(np.zeros(length), {}) for length in lengths])
+    assert [len(example.tokens) for part in parts for example in part] == lengths and all(parts)
+
+
+def test_gradients_added_while_other_lanes_work_are_the_same_bits(story, monkeypatch):
+    story.write_text(prose(1500))
+    recipe = small_recipe("causal-lm", story, train__lanes=2, train__batch_size=128)
+    recipe = revise(recipe, {"train.token_budget": 1500, "train.precision": "bf16"})
+    run(recipe, "late")
+    monkeypatch.setattr("optk.training.gradients._LARGE", 1)
+    run(recipe, "early")
+    assert_same_run("early", "late")
+
+
+def test_a_lane_that_fails_leaves_none_waiting(story, monkeypatch):
+    story.write_text(prose(1500))
+    add = Gradients.add
+
+    def first_fails(self, loss, turn):
+        if turn == 0:
+            raise MemoryError
+        add(self, loss, turn)
+
+    monkeypatch.setattr(Gradients, "add", first_fails)
+    with pytest.raises(MemoryError):
+        run(small_recipe("causal-lm", story, train__lanes=2, **KEYS))

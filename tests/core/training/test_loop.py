@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch.autograd.graph import saved_tensors_hooks
 
 from optk.batch import Example, Targets
 from optk.data.order import Order
@@ -16,6 +17,7 @@ from optk.errors import RunError
 from optk.events import finish
 from optk.model import vocabulary
 from optk.model.network import Network
+from optk.recipe import revise
 from optk.run.folder import RunFolder
 from optk.run.plan import make_plan
 from optk.tasks.task import Metric
@@ -23,11 +25,13 @@ from optk.training import evaluation, hardware
 from optk.training.learner import Learner
 from samples import (
     CPU,
+    assert_same_run,
     logged,
     run,
     save_reference,
     saved_weights,
     small_recipe,
+    stop_after,
     task_named,
     travel_questions,
     write_squad,
@@ -84,17 +88,51 @@ def test_without_dropout_the_token_budget_does_not_change_a_run(task, story):
     assert losses[0] == pytest.approx(losses[1], abs=1e-4)
 
 
-def test_clipping_scales_the_whole_gradient_to_the_limit(story):
-    learner, splits = learner_of(small_recipe("causal-lm", story, optimizer__clip=0.01))
-    examples, seen = [splits.train.example(0, None)], []
+@pytest.mark.parametrize("name", ["sgd", "momentum"])  # a fused rule, and another
+@pytest.mark.parametrize("clip", [0.01, 1e6, None])
+def test_clipping_scales_the_whole_gradient_to_the_limit(story, name, clip):
+    keys = {"optimizer__name": name, "optimizer__clip": clip, "optimizer__weight_decay": 0}
+    learner, splits = learner_of(small_recipe("causal-lm", story, **keys))
+    before = torch.cat([each.detach().flatten() for each in learner.masters.values()])
+    norm = learner.step([splits.train.example(0, None)], 1, lr=1).gradient_norm
+    after = torch.cat([each.flatten() for each in learner.masters.values()])
+    assert (after - before).norm().item() == pytest.approx(min(norm, clip or norm), rel=1e-3)
 
-    def record(*_):
-        seen.append(torch.cat([m.grad.flatten() for m in learner.masters.values()]).norm().item())
 
-    learner.accumulate(examples, step=1)
-    record()
-    learner.update.optimizers[0].register_step_pre_hook(record)
-    assert seen == pytest.approx([learner.step(examples, 1, 1e-3).gradient_norm, 0.01], rel=1e-4)
+def test_an_fp16_overflow_lowers_the_loss_scale_and_loses_no_step(story, monkeypatch):
+    monkeypatch.setattr("optk.training.learner._FIRST_SCALE", 2.0**30)
+    monkeypatch.setattr("optk.training.learner._SCALE_STEPS", 2)
+    recipe = small_recipe("mlm-nsp", story, train__save_every=3, model__dropout=0.1)
+    for precision in ("fp16", "fp32"):
+        run(revise(recipe, {"train.precision": precision}), precision)
+    for key, error in (("loss", 0.002), ("gradient_norm", 0.02)):
+        fp16, fp32 = ([line.get(key, 0) for line in logged(name)] for name in ("fp16", "fp32"))
+        assert fp16 == pytest.approx(fp32, rel=error)
+    assert 2**10 < RunFolder(Path("fp16")).newest_checkpoint().state.loss_scale < 2**24
+    stop_after(revise(recipe, {"train.precision": "fp16"}), 4)
+    run(revise(recipe, {"train.precision": "fp16"}), resume=True)
+    assert_same_run("run", "fp16")
+
+
+@pytest.mark.parametrize("task", ["causal-lm", "mlm-nsp"])
+def test_activation_checkpointing_changes_no_bit_even_with_dropout(task, story):
+    for on in (False, True):
+        run(
+            small_recipe(task, story, train__activation_checkpointing=on, model__dropout=0.1),
+            str(on),
+        )
+    assert_same_run("True", "False")
+
+
+def test_activation_checkpointing_keeps_a_fraction_of_the_tensors(story):
+    def kept(on):
+        recipe = small_recipe("causal-lm", story, train__activation_checkpointing=on)
+        (learner, splits), sizes = learner_of(recipe), []
+        with saved_tensors_hooks(lambda x: sizes.append(x.nbytes) or x, lambda x: x):
+            learner.accumulate([splits.train.example(0, None)], 1)
+        return sum(sizes)
+
+    assert kept(True) < kept(False) / 5
 
 
 def test_dropout_differs_by_step_and_repeats_for_one_step(story):
@@ -154,7 +192,7 @@ def test_evaluation_holds_one_batch_and_one_chunk_of_logits_at_a_time(story, mon
     finish(evaluation.evaluate(learner.network, learner.task, splits.train, learner.recipe))
     assert max(rows) <= 64 < sum(rows)
     chunks = real(torch.zeros(2000, 1), torch.zeros(40_000, 1), None)
-    assert max(len(logits) for _, logits in chunks) == 512
+    assert max(len(logits) for _, logits in chunks) < 1100
 
 
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])

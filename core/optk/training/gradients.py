@@ -1,0 +1,86 @@
+"""A step's gradient: summed in fp32, and in a fixed order though lanes work side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from itertools import accumulate
+from threading import Condition
+
+import torch
+from torch import Tensor
+
+_LARGE = 1 << 18  # such a gradient is added while it is in the cache, and then freed
+_ALIGNMENT = 64  # values; the fused kernels are slower on a tensor that starts elsewhere
+_TURN: ContextVar[int] = ContextVar("the backward pass that this thread is in")
+
+
+class Gradients:
+    """One block of memory for the whole run, of which each master weight's `grad` is a view."""
+
+    def __init__(self, parameters: Sequence[Tensor], masters: Sequence[Tensor]) -> None:
+        self.parameters = parameters
+        starts = [0, *accumulate(m.numel() + -m.numel() % _ALIGNMENT for m in masters)]
+        self.flat = masters[0].new_zeros(starts[-1])
+        self.each = [
+            self.flat[start : start + master.numel()].view_as(master)
+            for master, start in zip(masters, starts, strict=False)
+        ]
+        for master, gradient in zip(masters, self.each, strict=True):
+            master.grad = gradient
+        self._changed = Condition()
+
+    @contextmanager
+    def summing(self) -> Iterator[None]:
+        """Within it, `add` is called for the turns 0, 1, 2..., of which 0 starts the sum anew."""
+        self._next_turn, self._abandoned = [0] * len(self.each), False
+        with ExitStack() as hooks:
+            for number, parameter in enumerate(self.parameters if self.flat.is_cpu else ()):
+                if parameter.numel() >= _LARGE:
+                    hooks.enter_context(parameter.register_hook(partial(self._early, number)))
+            yield
+
+    def add(self, loss: Tensor, turn: int) -> None:
+        _TURN.set(turn)
+        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        self._take({n: part for n, part in enumerate(parts) if self._next_turn[n] <= turn}, turn)
+
+    def abandon(self) -> None:
+        """A pass has failed, so that none may wait for it."""
+        with self._changed:
+            self._abandoned = True
+            self._changed.notify_all()
+
+    def norm(self) -> Tensor:
+        if self.flat.is_cuda:
+            return torch.nn.utils.get_total_norm([self.flat])
+        # On a CPU, a dot product is several times quicker. In pieces, its sum does not stall.
+        return torch.stack([part.dot(part) for part in self.flat.split(1 << 21)]).sum().sqrt()
+
+    def _early(self, number: int, part: Tensor) -> Tensor:
+        self._take({number: part}, _TURN.get())
+        return part if part.is_sparse else part.new_zeros(()).expand_as(part)
+
+    def _take(self, parts: dict[int, Tensor], turn: int) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._abandoned or all(self._next_turn[n] == turn for n in parts)
+            )
+        by_type = defaultdict(list)
+        for number, part in parts.items():
+            total = self.each[number]
+            if part.is_sparse:
+                (total if turn else total.zero_()).add_(part)
+            else:
+                by_type[part.dtype].append((total, part))
+        for pairs in by_type.values():
+            totals, dense = zip(*pairs, strict=True)
+            if turn:
+                torch._foreach_add_(totals, dense)
+            else:
+                torch._foreach_copy_(totals, dense)
+        with self._changed:
+            for number in parts:
+                self._next_turn[number] = turn + 1
+            self._changed.notify_all()
