@@ -1,0 +1,80 @@
+"""The files and models that both sides of the benchmark are given."""
+
+import json
+import random
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from optk.data.corpus import read_text
+from optk.data.questions import read_questions
+from optk.data.records import RECORD_KINDS
+from optk.data.splits import find_split
+from optk.events import finish
+from optk.recipe.presets import PRESETS
+from optk.recipe.schema import DataSettings
+from processes import OPTK, timed
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: Path  # with squad/, glue/ and books/
+    scratch: Path
+    random_weights: bool
+
+    def model(self, preset):
+        if not self.random_weights:
+            return PRESETS[preset].published
+        out = self.scratch / preset
+        if not out.exists():
+            task = "causal-lm" if preset.startswith("gpt") else "mlm"
+            keys = [
+                "model.pretrained=false",
+                "train.steps=1",
+                "train.batch_size=1",
+                "data.max_dev=1",
+            ]
+            command = [*OPTK, "pretrain", "gpt1" if task == "causal-lm" else "bert-base"]
+            command += ["--task", task, "--model", preset, "--data", self.data / "books"]
+            timed([*command, "--out", out, *(f"--set={key}" for key in keys)])
+        return out / "model"
+
+    def file(self, kind, count=None, length=0):
+        """JSON Lines of about `count` examples, or of all that there are."""
+        if kind in ("text", "lines", "paragraphs"):
+            records = self._text(kind, count, length)
+        else:
+            records = self._questions() if kind == "squad" else self._rows(*kind.split("/"))
+            records = random.Random(0).sample(records, count) if count else records
+        path = self.scratch / f"{kind.replace('/', '_')}_{count}_{length}.jsonl"
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return path
+
+    def _questions(self):
+        files = find_split([str(self.data / "squad")], "train", RECORD_KINDS, needed=True)
+        return [
+            {
+                "question": each.text,
+                "context": each.context,
+                "answers": {"text": [each.answers[0]], "answer_start": [each.answer_start]},
+            }
+            for each in finish(read_questions(files, DataSettings()))
+        ]
+
+    def _rows(self, name, split="train"):
+        lines = (self.data / "glue" / name / f"{split}.tsv").read_text("utf-8").splitlines()
+        cells = [line.split("\t") for line in lines]
+        if name == "CoLA":
+            return [{"text": row[3], "label": int(row[1])} for row in cells]
+        return [{"text": row[3], "pair": row[4], "label": int(row[0])} for row in cells[1:]]
+
+    def _text(self, kind, count, length):
+        text = finish(read_text([str(self.data / "books")], DataSettings()))
+        paragraphs = [" ".join(passage.text.split()) for passage in text.passages()]
+        if kind == "paragraphs":
+            return [{"text": each} for each in paragraphs]
+        words = (word for each in paragraphs[len(paragraphs) // 2 :] for word in each.split())
+        if kind == "text":
+            return [{"text": " ".join(islice(words, count * length))}]
+        sizes = random.Random(0).choices(range(2, 9), k=count)
+        return [{"text": " ".join(islice(words, size))} for size in sizes]

@@ -1,0 +1,83 @@
+"""Timing other processes from outside, by the clock: whole commands, or training in turns."""
+
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+OPTK = [sys.executable, "-m", "optk_cli"]
+# The Trainer gets a heap like the one that optk's command makes for itself.
+PEER = [
+    "env",
+    "MALLOC_MMAP_MAX_=0",
+    "MALLOC_TRIM_THRESHOLD_=100000000000",
+    "GLIBC_TUNABLES=glibc.malloc.hugetlb=1",
+    sys.executable,
+    Path(__file__).with_name("peer.py"),
+]
+
+
+def timed(command):
+    """A command's seconds, and what it printed."""
+    start = time.perf_counter()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start, done.stdout
+
+
+def in_turn(sides, rounds):
+    """Each side's results. Who goes first alternates."""
+    results = [[] for _ in sides]
+    for number in range(rounds):
+        for place in range(len(sides))[:: -1 if number % 2 else 1]:
+            results[place].append(sides[place]())
+    return results
+
+
+def spread(values, form):
+    middle = f"{statistics.median(values):{form}}"
+    return f"{middle} ({min(values):{form}} to {max(values):{form}})" if values[1:] else middle
+
+
+def ratios(over, under):
+    return [one / other for one, other in zip(over, under, strict=True)]
+
+
+class Training:
+    """A process that logs a line for each step, and is paused except in its turns."""
+
+    def __init__(self, command, out):
+        self.log, self.errors = out / "metrics.jsonl", out.with_suffix(".log")
+        with self.errors.open("w") as errors:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=errors, stderr=errors)
+
+    def turn(self, steps, pause=0.01):
+        """Real tokens a second, and seconds a step. The step that a pause cut is left out."""
+        self.process.send_signal(signal.SIGCONT)
+        first = len(self.wait_for(len(self.wait_for(0)) + 1, pause))
+        start = time.perf_counter()
+        lines = self.wait_for(first + steps, pause)[first:]
+        seconds = time.perf_counter() - start
+        self.process.send_signal(signal.SIGSTOP)
+        return sum(json.loads(line)["tokens"] for line in lines) / seconds, seconds / len(lines)
+
+    def wait_for(self, count, pause=0.01):
+        while self.process.poll() is None:
+            lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
+            if len(lines) >= count:
+                return lines
+            time.sleep(pause)
+        sys.exit(self.errors.read_text())
+
+    def end(self):
+        """Its peak of resident bytes. optk saves its model before it ends."""
+        for each in (signal.SIGTERM, signal.SIGCONT):
+            self.process.send_signal(each)
+        return os.wait4(self.process.pid, 0)[2].ru_maxrss * (
+            1 if sys.platform == "darwin" else 1024
+        )
