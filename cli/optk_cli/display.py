@@ -77,6 +77,7 @@ class Display:
         self.console = console
         self.run_folder: Path | None = None
         self.saved_step = 0
+        self.nproc = 1
         self.stop = threading.Event()  # set it, and training saves and ends
         self._bars = _TrialBars(
             TextColumn("{task.description}", markup=False),

@@ -1,12 +1,15 @@
 """The program, and the commands that train. Each imports torch only once its recipe is right."""
 
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from rich.console import Console
 
 from optk.errors import InputError
+from optk.events import Job
 from optk.recipe import Recipe, load_recipe, shipped_recipes
 from optk.recipe.keys import flatten, suggest
 from optk.recipe.loading import check_task_name, parse_setting
@@ -14,10 +17,10 @@ from optk.recipe.tasks import GLUE
 from optk.run.usual import suited_recipe
 from optk.storage import check_run_folder, is_run_folder
 from optk_cli import comparing, results, using
-from optk_cli.arguments import Dev, DryRun, Json, Model, Out, RecipeName, Resume, Settings
+from optk_cli.arguments import Dev, DryRun, Json, Model, Out, Ranks, RecipeName, Resume, Settings
 from optk_cli.display import Display
 from optk_cli.options import as_overrides, one_recipe, usual_pretraining
-from optk_cli.process import prepare_process
+from optk_cli.process import follows, prepare_process
 from optk_cli.running import command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -52,6 +55,7 @@ def pretrain(
     task: Annotated[str | None, typer.Option(help="causal-lm, mlm or mlm-nsp.")] = None,
     out: Out = None,
     resume: Resume = False,
+    nproc: Ranks = 1,
     dry_run: DryRun = False,
     settings: Settings = None,
     json: Json = False,
@@ -63,7 +67,7 @@ def pretrain(
         loaded = load_recipe(name, *overrides)
         if not loaded.task.pretraining:
             raise InputError(f"{loaded.task.name} is a fine-tuning task. Use `optk finetune`.")
-        _train(display, loaded, out, resume, dry_run, json)
+        _train(display, loaded, out, resume, nproc, dry_run, json)
 
 
 @app.command(epilog="Example: optk finetune --task classify --data reviews.csv")
@@ -84,6 +88,7 @@ def finetune(
     dev: Dev = None,
     out: Out = None,
     resume: Resume = False,
+    nproc: Ranks = 1,
     dry_run: DryRun = False,
     settings: Settings = None,
     json: Json = False,
@@ -107,7 +112,7 @@ def finetune(
             return loaded
 
         if "glue" not in (name, task and task.lower()):
-            _train(display, recipe_of(task), out, resume, dry_run, json)
+            _train(display, recipe_of(task), out, resume, nproc, dry_run, json)
             return
         name = None if name == "glue" else name
         nine = [recipe_of(each) for each in GLUE]
@@ -117,12 +122,13 @@ def finetune(
             results.show(display.follow(glue.dry_run(nine)), json, results.show_plans)
         else:
             job = glue.train(nine, out, resume, display.stop)
-            results.show(display.follow(job), json, results.show_glue)
+            _on_ranks(display, job, nproc, json, results.show_glue)
 
 
 @app.command(epilog="Example: optk resume runs/my-run --set train.steps=5000")
 def resume(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
+    nproc: Ranks = 1,
     settings: Settings = None,
     json: Json = False,
 ) -> None:
@@ -140,7 +146,7 @@ def resume(
                 f"This run uses the optimizer {loaded.optimizer.name}, and optk runs no code on a "
                 f"folder's word. If you trust it, add --set optimizer.name={loaded.optimizer.name}"
             )
-        _train(display, loaded, run, resume=True, dry_run=False, json=json)
+        _train(display, loaded, run, resume=True, nproc=nproc, dry_run=False, json=json)
 
 
 @app.command(epilog="Example: optk recipes bert-tiny > mine.yaml")
@@ -168,18 +174,36 @@ def recipes(
 
 
 def _train(
-    display: Display, recipe: Recipe, out: Path | None, resume: bool, dry_run: bool, json: bool
+    display: Display,
+    recipe: Recipe,
+    out: Path | None,
+    resume: bool,
+    nproc: int,
+    dry_run: bool,
+    json: bool,
 ) -> None:
     from optk.run import training
 
     if dry_run:
         results.show(display.follow(training.dry_run(recipe, out, resume)), json, results.show_plan)
     else:
-        results.show(
-            display.follow(training.train(recipe, out, resume, display.stop)),
-            json,
-            results.show_run,
-        )
+        job = training.train(recipe, out, resume, display.stop)
+        _on_ranks(display, job, nproc, json, results.show_run)
+
+
+def _on_ranks(
+    display: Display,
+    job: Job[dict[str, Any]],
+    nproc: int,
+    json: bool,
+    show: Callable[[Console, Any], None],
+) -> None:
+    from optk.run.launch import on_ranks
+
+    display.nproc = nproc
+    result = display.follow(on_ranks(job, nproc, display.stop, prepare_process))
+    if not follows():
+        results.show(result, json, show)
 
 
 def main() -> None:

@@ -11,15 +11,17 @@ from types import FrameType
 import typer
 from rich.console import Console
 
-from optk.errors import InputError, RunError, Stopped
+from optk.errors import InputError, RankLost, RunError, Stopped
 from optk_cli.display import Display, plain
+from optk_cli.process import follows
 
 
 @contextmanager
 def command() -> Iterator[Display]:
     """Turn each expected failure into one message and its exit code."""
-    display = Display(Console(stderr=True, highlight=False))
+    display = Display(Console(stderr=True, highlight=False, quiet=follows()))
     signals: list[int] = []
+    own = True  # whether the cause lies in this process
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         signals.append(number)
@@ -27,7 +29,8 @@ def command() -> Iterator[Display]:
             raise Stopped
         display.stop.set()
         # The signal may have come in the middle of a buffered write.
-        os.write(2, b"\nSaving after this step. Interrupt again to stop at once.\n")
+        if not follows():
+            os.write(2, b"\nSaving after this step. Interrupt again to stop at once.\n")
 
     before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -35,10 +38,13 @@ def command() -> Iterator[Display]:
         return
     except InputError as error:
         message, code = str(error), 2
+    except RankLost as error:
+        message, code, own = f"{error}{_how_to_resume(display)}", 1, False
     except RunError as error:
         message, code = str(error), 1
-    except Stopped:
-        message, code = f"Stopped.{_how_to_resume(display)}", 128 + signals[0]
+    except Stopped:  # perhaps by a signal to another rank
+        message, own = f"Stopped.{_how_to_resume(display)}", False
+        code = 128 + (signals[0] if signals else signal.SIGTERM)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(128 + 13) from None
@@ -56,13 +62,18 @@ def command() -> Iterator[Display]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+    if follows() and own:
+        display.console.quiet, message = False, f"Rank {os.environ['RANK']}: {message}"
     label = plain("Error: " if code < 128 else "", "bold red")
     display.console.print(label, plain(message), sep="", soft_wrap=True)
     raise typer.Exit(code)
 
 
 def _how_to_resume(display: Display) -> str:
-    if display.run_folder is None:
+    if display.run_folder is None or follows():
         return ""
     where = f"step {display.saved_step:,}" if display.saved_step else "the last save, if any"
-    return f" To go on from {where}: optk resume {shlex.quote(str(display.run_folder))}"
+    ranks = f" --nproc {display.nproc}" if display.nproc > 1 else ""
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        ranks = ", under torchrun"
+    return f" To go on from {where}: optk resume {shlex.quote(str(display.run_folder))}{ranks}"

@@ -1,6 +1,7 @@
 """The Python interface: the commands' jobs as plain functions."""
 
 import logging
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ from optk.recipe import Recipe, revise
 from optk.recipe.keys import Keys
 from optk.recipe.loading import task_recipe
 from optk.run import evaluating, scoring, training
+from optk.run.launch import on_ranks
 from optk.run.predicting import Predictor
 from optk.run.saved import recipe_for
 from optk.run.usual import suited_recipe
@@ -24,10 +26,14 @@ def load_recipe(name: Place, settings: Mapping[str, Any] | None = None) -> Recip
     return _run(suited_recipe(name, _keys(settings)))
 
 
-def train(recipe: Recipe | Place, out: Place | None = None, resume: bool = False) -> dict[str, Any]:
+def train(
+    recipe: Recipe | Place, out: Place | None = None, resume: bool = False, nproc: int = 1
+) -> dict[str, Any]:
     """Pretrain or fine-tune into a run folder, and return what `summary.json` holds."""
     recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
-    return _run(training.train(recipe, Path(out) if out else None, resume))
+    stop = threading.Event()
+    job = training.train(recipe, Path(out) if out else None, resume, stop)
+    return _run(on_ranks(job, nproc, stop))
 
 
 def evaluate(

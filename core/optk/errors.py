@@ -13,5 +13,9 @@ class Diverged(RunError):
     """Training no longer gives finite numbers."""
 
 
+class RankLost(RunError):
+    """Another process of the run has ended, and knows why."""
+
+
 class Stopped(BaseException):
     """The job was asked to stop. Like KeyboardInterrupt, it passes `except Exception`."""

@@ -3,12 +3,15 @@
 import json
 import math
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from optk.errors import InputError
+
+PARTIAL = ".*.partial"
 
 
 def is_run_folder(path: Path) -> bool:
@@ -23,20 +26,35 @@ def check_run_folder(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path, and move it to `path` once it is whole and on disk."""
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    folder = path.with_name(f".{path.name}.{os.getpid()}.partial")  # for a writer's own scratch too
+    folder.mkdir(exist_ok=True)
     try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        yield folder / path.name
+        flush_to_disk(folder / path.name)
+        (folder / path.name).replace(path)
+        flush_to_disk(path.parent)
     finally:
-        scratch.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    """A file, or a folder's list of names, so that it outlasts a power cut."""
+    folder = path.is_dir()
+    with suppress(*[OSError] * folder):  # not every system can do it for a folder
+        descriptor = os.open(path, os.O_RDONLY if folder else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove_partial_files(folder: Path) -> None:
     """Clear what a killed process left half written. The caller must own the folder."""
-    for path in folder.rglob(".*.partial"):
-        path.unlink()
+    for path in list(folder.rglob(PARTIAL)):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,8 +9,8 @@ from optk.compare.variants import Variant
 from optk.errors import Diverged
 from optk.events import Evaluated, Job, Stepped, finish
 from optk.recipe import Recipe, revise
+from optk.run.learners import make_learner, make_order
 from optk.run.plan import Plan, make_plan
-from optk.run.training import make_learner, make_order
 from optk.storage import finite
 from optk.tasks.task import Splits
 from optk.training import loop

@@ -1,9 +1,6 @@
 """Running trials side by side: a process for each share of the cores, or for each GPU."""
 
 import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +10,8 @@ import torch
 
 from optk.compare.trial import Outcome, Plans, Trial, run_trial
 from optk.run.plan import Plan
+from optk.training.children import settle
+from optk.training.hardware import memory_of
 
 Submit = Callable[[Trial], "Future[Outcome]"]
 _PROCESS_BYTES, _PARAMETER_BYTES = 1 << 30, 50  # roughly, activations included
@@ -23,9 +22,7 @@ _plans: Plans  # a worker's own
 def count_workers(plan: Plan) -> int:
     if plan.device.type == "cuda":
         return torch.cuda.device_count() if plan.device.index is None else 1
-    memory = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
-    )
+    memory = memory_of(plan.device)
     fitting = memory * 3 // 4 // (_PROCESS_BYTES + _PARAMETER_BYTES * plan.parameters)
     return max(min(torch.get_num_threads(), fitting), 1)
 
@@ -59,21 +56,10 @@ def workers(
 
 def _start(devices: Any, threads: int, prepare: Callable[[], None] | None) -> None:
     global _plans
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to all; the parent acts
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    if prepare:
-        prepare()
-    torch.set_num_threads(threads)
+    settle(threads, prepare)
     if device := devices.get():
         torch.cuda.set_device(device)
     _plans = Plans(device)
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
 
 
 def _run(trial: Trial) -> Outcome:

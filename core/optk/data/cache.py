@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from optk.events import Job
+from optk.storage import flush_to_disk
 
 _VERSION = 1  # raise it when the same inputs would give other contents
 
@@ -34,6 +35,8 @@ def cached(kind: str, inputs: object, build: Callable[[Path], Job[None]]) -> Job
             scratch.mkdir(mode=0o700)  # tokens spell out the user's text
             try:
                 yield from build(scratch)
+                for path in scratch.iterdir():
+                    flush_to_disk(path)
                 scratch.rename(entry)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)

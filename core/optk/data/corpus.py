@@ -7,10 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from optk.data.cache import cached
 from optk.data.documents import TEXT_KINDS, Passage, read_passages
 from optk.data.files import digest, find_files, kind_of
 from optk.data.splits import sort_by_split
+from optk.data.spool import grouped, mapped, spooled
 from optk.errors import InputError
 from optk.events import Job, Note, Progress
 from optk.recipe.schema import DataSettings
@@ -30,7 +33,7 @@ class Text:
     settings: DataSettings
     start: int
     end: int
-    left_out: frozenset[int] = frozenset()  # where passages start that repeat held-out ones
+    left_out: Path | None = None  # a file of where the passages start that repeat held-out ones
 
     def __len__(self) -> int:
         return self.end - self.start
@@ -40,15 +43,19 @@ class Text:
             _fingerprint(self.files, self.settings),
             self.start,
             self.end,
-            sorted(self.left_out),
+            self.left_out.parent.name if self.left_out else [],
         ]
 
     def passages(self) -> Iterator[Passage]:
         """A word that lies across `start` or `end` belongs to the text before it."""
         opening = True
+        repeats = map(int, mapped(self.left_out, np.int64) if self.left_out else ())
+        repeat = next(repeats, None)
         for position, (text, opens, record) in self.whole_passages():
             start, end = (_word_end(text, at - position) for at in (self.start, self.end))
-            part = "" if position in self.left_out else text[start:end].strip()
+            part = text[start:end].strip()
+            if position == repeat:
+                part, repeat = "", next(repeats, None)
             if part:
                 yield Passage(part, opens or opening, record)
             opening = not part  # what follows a gap does not continue what came before it
@@ -108,25 +115,29 @@ def _without_repeats(train: Text, dev: Text) -> Job[Text]:
 
     def search(folder: Path) -> Job[None]:
         yield Progress(_SEARCHING)
-        scored = {hash(text) for _, (text, *_) in dev.whole_passages() if len(text) >= _DISTINCTIVE}
-        repeats = []
-        for number, (position, (text, *_)) in enumerate(train.whole_passages()):
-            if hash(text) in scored and position + len(text) <= train.end:
-                repeats.append(position)
-            if number % 10_000 == 0:
-                yield Progress(_SEARCHING, position, len(train))
+        hashes = (hash(text) for _, (text, *_) in dev.whole_passages() if len(text) >= _DISTINCTIVE)
+        scored = spooled(grouped(hashes, np.int64), np.int64)
+        scored.sort()
+        whole = (
+            (position, hash(text))
+            for position, (text, *_) in (train.whole_passages() if len(scored) else ())
+            if position + len(text) <= train.end
+        )
+        with (folder / "positions").open("wb") as file:
+            for part in grouped(whole, (np.int64, 2)):
+                positions, own = part.T
+                nearest = scored.take(scored.searchsorted(own), mode="clip")
+                file.write(positions[nearest == own].tobytes())
+                yield Progress(_SEARCHING, int(positions[-1]), len(train))
         yield Progress(_SEARCHING, 1, 1)
-        write_json(folder / "repeats.json", {"positions": repeats})
 
     if not len(dev):
         return train
-    folder = yield from cached("repeats", [train.fingerprint(), dev.fingerprint()], search)
-    repeats = read_json(folder / "repeats.json")["positions"]
-    if repeats:
-        yield Note(
-            f"Left {len(repeats):,} paragraph(s) out of training: the dev text repeats them."
-        )
-    return replace(train, left_out=frozenset(repeats))
+    folder = yield from cached("repeated", [train.fingerprint(), dev.fingerprint()], search)
+    if repeats := len(mapped(folder / "positions", np.int64)):
+        yield Note(f"Left {repeats:,} paragraph(s) out of training: the dev text repeats them.")
+        return replace(train, left_out=folder / "positions")
+    return train
 
 
 def read_text(names: Sequence[str], settings: DataSettings) -> Job[Text]:

@@ -15,6 +15,7 @@ from xopen import xopen
 from optk.errors import InputError
 from optk.storage import is_run_folder
 
+LONGEST_RECORD = 500_000_000  # characters in a line, or in a .json file; SQuAD 2.0 has 42 million
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -88,13 +89,24 @@ def read_chunks(path: Path, encoding: str) -> Iterator[str]:
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """Each line with its end. Nothing but a line end ends one."""
     pending: list[str] = []
+    number = length = 0
     for chunk in read_chunks(path, encoding):
         *ended, rest = chunk.split("\n")
         for line in ended:
             yield "".join([*pending, line, "\n"])
-            pending = []
+            pending, length = [], 0
         pending.append(rest)
+        number, length = number + len(ended), length + len(rest)
+        if length > LONGEST_RECORD:
+            raise too_long(f"{path}, line {number + 1}")
     yield "".join(pending)
+
+
+def too_long(where: str) -> InputError:
+    return InputError(
+        f"{where} is longer than {LONGEST_RECORD:,} characters, which is the limit for what must "
+        "be read at once. Save it as JSON Lines of shorter records, or as plain text."
+    )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from optk.batch import Integers
+from optk.data.spool import permutation
 from optk.recipe.extras import CurriculumSettings
 
 
@@ -51,7 +52,7 @@ class Order:
                 number * self.batch_size, min((number + 1) * self.batch_size, self.examples)
             )
         if epoch != self._epoch:
-            self._shuffled = generator(self.seed, Use.ORDER, epoch).permutation(self.examples)
+            self._shuffled = permutation(self.examples, generator(self.seed, Use.ORDER, epoch))
             self._epoch = epoch
         return self._shuffled[number * self.batch_size : (number + 1) * self.batch_size]
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from pydantic_core import from_json
 
+from optk.data import files
 from optk.data.cells import as_number
 from optk.data.columns import is_obvious
 from optk.data.delimited import read_delimited
@@ -139,8 +140,13 @@ def json_values(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
 
 
 def _whole_json(path: Path, encoding: str) -> Any:
+    chunks, length = [], 0
+    for chunk in read_chunks(path, encoding):
+        chunks.append(chunk)
+        if (length := length + len(chunk)) > files.LONGEST_RECORD:
+            raise files.too_long(str(path))
     try:
-        return from_json("".join(read_chunks(path, encoding)))
+        return from_json("".join(chunks))
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON or JSON Lines: {error}.") from error
 

@@ -11,14 +11,16 @@ from optk.batch import Integers
 from optk.data.cache import cached
 from optk.data.corpus import Text
 from optk.data.documents import split_sentences
+from optk.data.spool import grouped, mapped, pieces, write_array
 from optk.data.tokenizer import Tokenizer
-from optk.events import Job, Progress
+from optk.events import Job, Progress, finish
 
 _GROUP_CHARACTERS = 500_000  # handed to the tokenizer's threads at once
 
 
 @dataclass(frozen=True)
 class TokenStore:
+    name: str  # of its entry in the cache
     tokens: Integers
     documents: Integers  # where each starts, and then the end
     sentences: Integers  # the same for sentences, or for passages if sentences were not asked for
@@ -55,8 +57,8 @@ def tokenize(text: Text, tokenizer: Tokenizer, by_sentence: bool) -> Job[TokenSt
 
     inputs = [text.fingerprint(), tokenizer.definition, by_sentence]
     folder = yield from cached("tokens", inputs, build)
-    offsets = (_mapped(folder / name, np.int64) for name in ("documents", "sentences", "counts"))
-    return TokenStore(_mapped(folder / "tokens", dtype), *offsets)
+    offsets = (mapped(folder / name, np.int64) for name in ("documents", "sentences", "counts"))
+    return TokenStore(folder.name, mapped(folder / "tokens", dtype), *offsets)
 
 
 def _groups(text: Text, by_sentence: bool) -> Iterator[tuple[list[str], list[int]]]:
@@ -76,19 +78,21 @@ def _groups(text: Text, by_sentence: bool) -> Iterator[tuple[list[str], list[int
         yield units, opens
 
 
-def _mapped(path: Path, dtype: type[np.integer]) -> Integers:
-    if path.stat().st_size == 0:  # which cannot be mapped
-        return np.zeros(0, dtype)
-    return np.asarray(np.memmap(path, dtype, mode="r"))
-
-
 def even_windows(store: TokenStore, size: int, overlap: int = 0) -> Integers:
     """[windows, 2]: the start and end of each run of up to `size + overlap` tokens."""
-    starts, ends = store.documents[:-1], store.documents[1:]
-    each = np.maximum(-((starts + overlap - ends) // size), 0)
-    document = np.repeat(np.arange(len(each)), each)
-    first = starts[document] + (np.arange(each.sum()) - (np.cumsum(each) - each)[document]) * size
-    return np.stack([first, np.minimum(first + size + overlap, ends[document])], axis=1)
+
+    def parts() -> Iterator[Integers]:
+        for some in pieces(len(store.documents) - 1):
+            starts, ends = store.documents[some], store.documents[1:][some]
+            each = np.maximum(-((starts + overlap - ends) // size), 0)
+            until = np.cumsum(each)
+            for part in pieces(int(until[-1])):
+                numbers = np.arange(part.start, part.stop)
+                document = until.searchsorted(numbers, "right")
+                first = starts[document] + (numbers - until[document] + each[document]) * size
+                yield np.stack([first, np.minimum(first + size + overlap, ends[document])], axis=1)
+
+    return _kept_windows([store.name, "even", size, overlap], parts())
 
 
 def sentence_windows(store: TokenStore, size: int) -> Integers:
@@ -103,4 +107,12 @@ def sentence_windows(store: TokenStore, size: int) -> Integers:
                 yield from (start, end)
                 start = end
 
-    return np.fromiter(edges(), np.int64).reshape(-1, 2)
+    return _kept_windows([store.name, "sentences", size], grouped(edges(), np.int64))
+
+
+def _kept_windows(inputs: object, parts: Iterator[Integers]) -> Integers:
+    def build(folder: Path) -> Job[None]:
+        yield from ()
+        write_array(folder / "edges", parts)
+
+    return mapped(finish(cached("windows", inputs, build)) / "edges", np.int64).reshape(-1, 2)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from optk.errors import InputError
-from optk.recipe.fields import Count, Positive, Share
+from optk.recipe.fields import Count, Layers, Positive, Share
 from optk.recipe.presets import HEAD_SIZE, Family, Preset
 from optk.recipe.schema import ModelSettings
 
@@ -13,7 +13,7 @@ from optk.recipe.schema import ModelSettings
 class Architecture:
     family: Family
     vocab_size: Count
-    layers: Count
+    layers: Layers
     hidden: Count
     heads: Count
     feed_forward: Count

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from optk.batch import Batch, Integers
@@ -55,6 +56,7 @@ class Transformer(nn.Module):
             make_norm(architecture) if architecture.embedding_norm else nn.Identity()
         )
         self.blocks = nn.ModuleList(Block(architecture) for _ in range(architecture.layers))
+        self.precision = torch.float32  # of the blocks
         self.recompute = False  # keep only each block's input, and run it again for its gradient
 
     def forward(
@@ -73,7 +75,7 @@ class Transformer(nn.Module):
         x: Tensor = self.tokens(batch.tokens) + self.positions(batch.positions)
         if self.segments is not None:
             x = x + self.segments(batch.segments.clamp(max=self.architecture.segments - 1))
-        x = self.embedding_norm(x).to(self.get_parameter("blocks.0.qkv.weight").dtype)
+        x = self.embedding_norm(x).to(self.precision)
         x = dropout(x, self.architecture.dropout if self.training else 0)
         return self.through_blocks(x, batch.lengths, rows, caches)
 

@@ -1,7 +1,7 @@
 """Annealed Gaussian noise on the gradient (Neelakantan et al., 2015)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -9,10 +9,12 @@ from torch import Tensor
 from optk.recipe.extras import NoiseSettings
 
 
-def add_noise(gradients: Sequence[Tensor], settings: NoiseSettings, step: int, seed: int) -> float:
-    """Add N(0, σ²) with σ² = η / (1 + t)^γ, t counting from 0. It returns the expected norm."""
+def draw_noise(
+    shapes: Sequence[torch.Size], settings: NoiseSettings, step: int, random: torch.Generator
+) -> tuple[Iterator[Tensor], float]:
+    """N(0, σ²) with σ² = η / (1 + t)^γ, t counting from 0, and the expected norm of it all."""
     sigma = math.sqrt(settings.eta / step**settings.gamma)
-    random = torch.Generator(gradients[0].device).manual_seed(seed)
-    for gradient in gradients:
-        gradient.add_(torch.empty_like(gradient).normal_(generator=random), alpha=sigma)
-    return sigma * math.sqrt(sum(gradient.numel() for gradient in gradients))
+    drawn = (
+        torch.empty(s, device=random.device).normal_(0, sigma, generator=random) for s in shapes
+    )
+    return drawn, sigma * math.sqrt(sum(shape.numel() for shape in shapes))

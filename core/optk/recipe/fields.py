@@ -15,6 +15,7 @@ def _spelt(value: Any) -> Any:
 
 
 Count: TypeAlias = Annotated[int, Field(gt=0)]
+Layers: TypeAlias = Annotated[int, Field(gt=0, le=1000)]
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
 Share: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
 Name: TypeAlias = Annotated[str, Field(min_length=1)]

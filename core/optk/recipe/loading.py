@@ -16,6 +16,8 @@ from optk.recipe.optimizers import foreign_keys
 from optk.recipe.schema import Recipe
 from optk.recipe.tasks import BENCHMARKS, TASK_NAMES, TASK_SETTINGS
 
+_LONGEST_CHAIN = 50
+
 
 class _Shipped(dict[str, Any]):
     """A layer from a shipped recipe. Unlike the user's own, its keys yield to another optimizer."""
@@ -77,7 +79,10 @@ def _find(name: str, folder: Path, skip: Path | None = None) -> Path:
 def _layers(path: Path, children: tuple[Path, ...]) -> list[Keys]:
     if path.resolve() in children:
         raise InputError(f"{path} extends itself, by way of {children[-1]}.")
-    values = yaml_text.parse(path.read_bytes(), str(path))
+    if len(children) > _LONGEST_CHAIN:
+        raise InputError(f"{children[0]} extends a chain of over {_LONGEST_CHAIN} recipes.")
+    with path.open("rb") as file:
+        values = yaml_text.parse(file.read(yaml_text.LARGEST + 1), str(path))
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold keys and values, such as `extends: bert-tiny`.")
     parent = values.pop("extends", None)

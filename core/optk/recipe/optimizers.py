@@ -12,6 +12,13 @@ class Usual(NamedTuple):
     keys: dict[str, Any]  # its defaults
     scale: float = 1  # its good rates, as a multiple of Adam's
 
+    @property
+    def slots(self) -> int:
+        """The values that it keeps for each parameter, at the least."""
+        return ("betas" in self.keys or "gamma" in self.keys) + (
+            "eps" in self.keys and "gamma" not in self.keys
+        )
+
 
 _ADAM = {"betas": [0.9, 0.999], "eps": 1e-8}
 _ADAMW = _ADAM | {"weight_decay": 0.01}

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from optk.recipe.extras import ExtrasSettings
-from optk.recipe.fields import Count, Name, Paths, Positive, Section, Share, Word, Words
+from optk.recipe.fields import Count, Layers, Name, Paths, Positive, Section, Share, Word, Words
 from optk.recipe.optimizers import OptimizerSettings
 from optk.recipe.tasks import TaskSettings
 
@@ -37,7 +37,7 @@ class ModelSettings(Section):
 
     name: Name
     pretrained: bool | None = None
-    layers: Count | None = None
+    layers: Layers | None = None
     hidden: Count | None = None
     heads: Count | None = None
     feed_forward: Count | None = None
@@ -84,6 +84,9 @@ class TrainSettings(Section):
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
     compile: Literal["auto"] | bool = "auto"
     activation_checkpointing: bool = False
+    parallel: Literal["ddp", "fsdp"] = "ddp"
+    deterministic: bool = False
+    tensorboard: bool = False
     log_every: Count = 10
     eval_every: Count | None = None
     save_every: Count | None = None

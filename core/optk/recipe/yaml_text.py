@@ -8,6 +8,7 @@ import yaml
 
 from optk.errors import InputError
 
+LARGEST, _MOST_VALUES, _DEEPEST = 20_000_000, 200_000, 20  # room for long lists of files or labels
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -38,7 +39,10 @@ class _Dumper(yaml.SafeDumper):
 
 
 def parse(text: str | bytes, source: str) -> Any:
+    if len(text) > LARGEST:
+        raise InputError(f"{source} is over {LARGEST // 10**6} MB, so it is not a recipe.")
     try:
+        _check_size(text, source)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -46,6 +50,25 @@ def parse(text: str | bytes, source: str) -> Any:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{source} is not YAML in UTF-8 or UTF-16: {cause}") from error
+
+
+def _check_size(text: str | bytes, source: str) -> None:
+    """With each alias spelt out, since a few lines of them can stand for billions of values."""
+    values, anchored = 0, {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", _Loader)):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            anchored[event.anchor] = _MOST_VALUES  # an alias within it would never end
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = values - before
+        elif isinstance(event, yaml.NodeEvent):
+            values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if values > _MOST_VALUES:
+            raise InputError(f"{source} holds over {_MOST_VALUES:,} values, counting its aliases.")
+        if len(opened) > _DEEPEST:
+            raise InputError(f"{source} is nested over {_DEEPEST} levels deep.")
 
 
 def dump(value: Any) -> str:

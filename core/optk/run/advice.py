@@ -4,17 +4,18 @@ from optk.events import Job, Note
 from optk.optim.schedules import warmup_steps
 from optk.recipe.optimizers import usual_for
 from optk.run.plan import Plan
-from optk.training import hardware
+from optk.training import hardware, ranks
 from optk.training.checkpoints import RunState
 
 
 def announce(plan: Plan, done: int) -> Job[None]:
     assert plan.splits.train is not None
     recipe, shape, counts = plan.recipe, plan.start.architecture, plan.splits.train.counts()
+    several = f", on {ranks.size()} ranks" if ranks.size() > 1 else ""
     yield Note(
         f"{recipe.title}: {plan.parameters:,} parameters, {counts['examples']:,} examples of "
         f"{counts['tokens']:,} tokens in all, {plan.steps:,} steps, "
-        f"on {plan.device} in {recipe.train.precision}."
+        f"on {plan.device} in {recipe.train.precision}{several}."
     )
     if warmup_steps(recipe.schedule, plan.steps) > plan.steps:
         yield Note("The run is shorter than schedule.warmup, so the rate never reaches its peak.")
@@ -24,7 +25,7 @@ def announce(plan: Plan, done: int) -> Job[None]:
             f"optimizer.lr {recipe.optimizer.lr} may undo what {recipe.model.name} has learned. "
             f"The recipe {shape.family}-continue is made for pretraining further."
         )
-    hours = training_hours(plan) * (1 - done / plan.steps)
+    hours = training_hours(plan) * (1 - done / plan.steps) / ranks.size()
     if hours >= 1:
         quicker = "`--model bert-tiny` takes a miniature"
         if recipe.task.name == "squad":

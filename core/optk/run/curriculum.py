@@ -1,7 +1,7 @@
 """How hard each training example is, for a run that takes the easy ones first."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from optk.batch import Example, Integers, Targets, micro_batches, pack
 from optk.data.cache import cached
 from optk.data.order import Use, generator
+from optk.data.spool import mapped, permutation, pieces, spooled
 from optk.errors import InputError
 from optk.events import Job, Note, Progress
 from optk.model.folder import open_model
 from optk.model.vocabulary import token_losses
 from optk.recipe import revise
+from optk.recipe.extras import CurriculumSettings
 from optk.recipe.tasks import MaskedLMSettings
 from optk.run.plan import Plan, machine_choices
 from optk.run.saved import load_network, recipe_for
@@ -33,17 +35,52 @@ def easiest_first(plan: Plan) -> Job[Integers]:
     yield Progress(_PHASE)
     if settings.difficulty == "column":
         hardness = examples.given_difficulties()
-    elif settings.difficulty == "loss":
-        hardness = yield from _frozen_losses(plan)
-    elif settings.difficulty == "length":
-        hardness = np.fromiter(map(len, _texts(plan)), float)
     else:
-        hardness = _rarities(plan)
+        hardness = yield from _measured(plan, settings)
+    # Complex numbers sort by both their parts, and in place.
+    ties = permutation(len(hardness), generator(plan.recipe.seed, Use.CURRICULUM))
+    ranked = spooled((hardness[part] + 1j * ties[part] for part in pieces(len(ties))), complex)
+    ranked.sort()
     yield Progress(_PHASE, 1, 1)
-    if np.ptp(np.quantile(hardness, [0.1, 0.9])) == 0:
+    if ranked[len(ranked) // 10].real == ranked[len(ranked) * 9 // 10].real:
         yield Note(f"Most examples are equal in {settings.difficulty}, so it hardly orders them.")
-    ties = generator(plan.recipe.seed, Use.CURRICULUM).permutation(len(hardness))
-    return np.lexsort((ties, hardness))
+    owners = spooled((ties[part].copy() for part in pieces(len(ties))), np.int64)
+    for part in pieces(len(ties)):
+        owners[ties[part]] = np.arange(part.start, part.stop)
+    return spooled((owners[ranked[part].imag.astype(int)] for part in pieces(len(ties))), np.int64)
+
+
+def _measured(plan: Plan, settings: CurriculumSettings) -> Job[NDArray[np.float64]]:
+    """Each example's hardness, computed once for all ranks and all later runs."""
+    recipe = plan.recipe
+    name = str(settings.model or (recipe.model.name if recipe.model.pretrained else ""))
+    by_loss = settings.difficulty == "loss"
+    if by_loss and not name:
+        raise InputError("A curriculum by loss needs a language model: extras.curriculum.model.")
+
+    def build(folder: Path) -> Job[None]:
+        values: Iterator[float] = map(len, _texts(plan))
+        if by_loss:
+            values = yield from _language_model_losses(plan, name)
+        elif settings.difficulty == "rarity":
+            values = _rarities(plan)
+        assert plan.splits.train
+        with (folder / "hardness").open("wb") as file:
+            for done, value in enumerate(values):
+                file.write(np.float64(value).tobytes())
+                if done % 256 == 0:
+                    yield Progress(_PHASE, done, len(plan.splits.train))
+
+    # A folder's model may be trained again under the same name.
+    saved = sorted(Path(name).glob("**/model.safetensors")) if by_loss else []
+    model = [name, [path.stat().st_mtime_ns for path in saved]] if by_loss else None
+    examples = recipe.model_dump(
+        include={"task", "benchmark", "data", "seed"}, exclude={"data": {"train", "dev"}}
+    )
+    files, start = [list(hashes) for hashes in plan.hashes.values()], plan.start
+    inputs = [settings.difficulty, model, files, examples, start.architecture.family]
+    folder = yield from cached("hardness", [*inputs, start.tokenizer.definition], build)
+    return mapped(folder / "hardness", np.float64)
 
 
 def _texts(plan: Plan) -> Iterator[Integers]:
@@ -58,39 +95,16 @@ def _texts(plan: Plan) -> Iterator[Integers]:
         yield tokens[ordinary[tokens]]
 
 
-def _rarities(plan: Plan) -> NDArray[np.float64]:
+def _rarities(plan: Plan) -> Iterator[float]:
     """The mean of -log frequency over an example's tokens. A sum would only measure length."""
     counts = np.zeros(plan.start.tokenizer.size)
     for tokens in _texts(plan):
         np.add.at(counts, tokens, 1)
     surprise = -np.log(counts.clip(1) / counts.sum())
-    return np.fromiter((surprise[t].sum() / max(len(t), 1) for t in _texts(plan)), float)
+    return (surprise[t].sum() / max(len(t), 1) for t in _texts(plan))
 
 
-def _frozen_losses(plan: Plan) -> Job[NDArray[np.float64]]:
-    recipe = plan.recipe
-    assert recipe.extras.curriculum
-    name = recipe.extras.curriculum.model or (recipe.model.pretrained and recipe.model.name)
-    if not name:
-        raise InputError("A curriculum by loss needs a language model: extras.curriculum.model.")
-
-    def build(folder: Path) -> Job[None]:
-        np.save(folder / "losses.npy", (yield from _language_model_losses(plan, name)))
-
-    # A folder's model may be trained again under the same name.
-    stamps = [path.stat().st_mtime_ns for path in sorted(Path(name).glob("**/model.safetensors"))]
-    examples = recipe.model_dump(
-        include={"task", "data", "seed"}, exclude={"data": {"train", "dev"}}
-    )
-    files = [list(hashes) for hashes in plan.hashes.values()]
-    inputs = [name, stamps, files, examples, plan.start.tokenizer.definition]
-    losses: NDArray[np.float64] = np.load(
-        (yield from cached("losses", inputs, build)) / "losses.npy"
-    )
-    return losses
-
-
-def _language_model_losses(plan: Plan, name: str) -> Job[NDArray[np.float64]]:
+def _language_model_losses(plan: Plan, name: str) -> Job[Iterator[float]]:
     """Each example's mean token loss, with its text read through that model's own tokenizer."""
     causal = (yield from open_model(name)).architecture.causal
     recipe = yield from recipe_for(name, "causal-lm" if causal else "mlm")
@@ -115,17 +129,16 @@ def _language_model_losses(plan: Plan, name: str) -> Job[NDArray[np.float64]]:
                     targets = Targets(np.arange(len(tokens) - 1), tokens[1:])
                 yield Example(tokens, {"tokens": targets})
 
-    means: list[float] = []
-    for chosen in micro_batches(examples(), recipe.train.token_budget):
-        yield Progress(_PHASE, len(means), len(plan.splits.train))
-        with torch.inference_mode():
-            batch = pack(chosen, plan.device)
-            rows, labels = batch.targets["tokens"]
-            x, bias = network.body(batch, rows), None
-            if not causal:
-                head = network.heads["masked_lm"]
-                x, bias = head(x), head.get_parameter("bias")
-            losses = token_losses(x, network.body.tokens.weight, bias, labels).cpu()
+    @torch.inference_mode()
+    def means(chosen: list[Example]) -> list[float]:
+        batch = pack(chosen, plan.device)
+        rows, labels = batch.targets["tokens"]
+        x, bias = network.body(batch, rows), None
+        if not causal:
+            head = network.heads["masked_lm"]
+            x, bias = head(x), head.get_parameter("bias")
+        losses = token_losses(x, network.body.tokens.weight, bias, labels).cpu()
         sizes = [len(example.targets["tokens"].labels) for example in chosen]
-        means += [own.mean().nan_to_num().item() for own in losses.split(sizes)]
-    return np.array(means)
+        return [own.mean().nan_to_num().item() for own in losses.split(sizes)]
+
+    return chain.from_iterable(map(means, micro_batches(examples(), recipe.train.token_budget)))

@@ -13,11 +13,12 @@ from filelock import FileLock, Timeout
 
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
-from optk.events import Evaluated, Stepped
+from optk.events import Evaluated, Job, Note, Stepped, finish
 from optk.model.folder import write_model
 from optk.model.trained import Trained
 from optk.recipe import Recipe, yaml_text
 from optk.storage import (
+    PARTIAL,
     is_run_folder,
     read_json,
     remove_partial_files,
@@ -26,7 +27,7 @@ from optk.storage import (
     write_text,
 )
 from optk.tasks.task import Hashes
-from optk.training.checkpoints import Checkpoint, Checkpoints, read_checkpoint
+from optk.training.checkpoints import Checkpoint, Checkpoints, Damaged, read_checkpoint
 
 _LOCK = ".lock"
 
@@ -43,14 +44,21 @@ class RunFolder:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.path / "checkpoints")
 
-    def newest_checkpoint(self) -> Checkpoint | None:
-        """None if the run stopped before its first save, so that it starts again."""
-        if paths := self.checkpoints.paths():
-            return read_checkpoint(paths[-1])
+    def newest_checkpoint(self) -> Job[Checkpoint | None]:
+        """The newest whole one. None if the run has saved nothing, so that it starts again."""
+        damaged = None
+        for path in reversed(self.checkpoints.paths()):
+            try:
+                return read_checkpoint(path).verified()
+            except Damaged as error:
+                damaged = damaged or error
+                yield Note(f"{error} Passing over it.")
         if (self.path / "model").exists():
+            gone = f"{damaged} No earlier one is whole" if damaged else None
             raise InputError(
-                f"The checkpoints of {self.path} are gone, and starting again would overwrite its "
-                f"model. To train that model further, start a new run with --model {self.path}"
+                f"{gone or f'The checkpoints of {self.path} are gone'}, and starting again would "
+                "overwrite the run's model. To train that model further, start a new run with "
+                f"--model {self.path}"
             )
         return None
 
@@ -58,7 +66,7 @@ class RunFolder:
         if (self.path / "summary.json").is_file():
             hashes: Hashes = read_json(self.path / "summary.json")["data_hashes"]
             return hashes
-        checkpoint = self.newest_checkpoint()
+        checkpoint = finish(self.newest_checkpoint())
         assert checkpoint is not None  # since there is a model
         return checkpoint.origin.data
 
@@ -70,7 +78,7 @@ class RunFolder:
         nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file, so {self.path} cannot be the run's folder.")
-        if nearest == self.path and any(path.name != _LOCK for path in self.path.iterdir()):
+        if nearest == self.path and not all(map(_is_leftover, self.path.iterdir())):
             raise InputError(f"{self.path} is not empty. Give --out a new or an empty folder.")
 
     @contextmanager
@@ -90,6 +98,7 @@ class RunFolder:
     def begin(self, recipe: Recipe, step: int) -> None:
         """Record the recipe, and drop all that was logged after the step to go on from."""
         remove_partial_files(self.path)
+        self.checkpoints.set_aside_after(step)
         (self.path / "summary.json").unlink(missing_ok=True)  # it marks a finished run
         log = self.path / "metrics.jsonl"
         lines = log.read_text(encoding="utf-8").splitlines(keepends=True) if log.exists() else []
@@ -128,6 +137,12 @@ class RunFolder:
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         write_json(self.path / "summary.json", dict(summary))
+
+
+def _is_leftover(path: Path) -> bool:
+    """What a process leaves if it is killed before it has written the recipe."""
+    empty_log = path.name == "metrics.jsonl" and not path.stat().st_size
+    return empty_log or path.name == _LOCK or path.match(PARTIAL)
 
 
 def new_run_path(title: str) -> Path:

@@ -10,17 +10,18 @@ import torch
 
 from optk.errors import InputError
 from optk.events import Job
-from optk.model.architecture import Architecture
+from optk.model.architecture import Architecture, from_preset
 from optk.model.network import Network
 from optk.optim.rules import find_rule
 from optk.recipe import Recipe, revise
+from optk.recipe.optimizers import usual_for
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import SAMPLE, TrainSettings
 from optk.run.resuming import check_same_data
 from optk.run.start import Start, check_family, find_start
 from optk.tasks import task_for
 from optk.tasks.task import Examples, Hashes, Splits, Task, watched
-from optk.training import hardware
+from optk.training import hardware, ranks
 from optk.training.checkpoints import Checkpoint
 
 _COMPILE_STEPS = 2000  # a shorter run does not repay half a minute of compiling
@@ -47,8 +48,15 @@ def make_plan(
     device = hardware.choose_device(recipe.train.device)
     if training:
         find_rule(recipe.optimizer)
+        _check_shardable(recipe, recipe.model.norm)
     if checkpoint is None and recipe.model.name in PRESETS:
         check_family(recipe, PRESETS[recipe.model.name].family)
+        if not recipe.model.pretrained:
+            words = 0 if recipe.tokenizer.path else recipe.tokenizer.vocab_size
+            shape = from_preset(
+                PRESETS[recipe.model.name], recipe.model, words, recipe.data.max_length
+            )
+            _check_fits(recipe, shape, device, training)
     source = yield from task_for(recipe.task).read(recipe, training)
     recipe, hashes = source.recipe, source.hashes()
     task = task_for(recipe.task)
@@ -56,6 +64,9 @@ def make_plan(
     if checkpoint is not None:
         check_same_data(checkpoint.origin.data, hashes, "start a new run")
     start = yield from find_start(recipe, source, checkpoint)
+    _check_fits(recipe, start.architecture, device, training)
+    if training:
+        _check_shardable(recipe, start.architecture.norm)
     splits = yield from source.encode(start.tokenizer, start.architecture.family)
 
     if training and recipe.extras.early_stopping and splits.dev is None:
@@ -77,6 +88,25 @@ def make_plan(
     )
 
 
+def _check_fits(recipe: Recipe, shape: Architecture, device: torch.device, training: bool) -> None:
+    copies = 1 if not training else 2 + usual_for(recipe.optimizer.name).slots
+    shards = ranks.size() if recipe.train.parallel == "fsdp" else 1
+    hardware.check_fits(shape, device, copies, shards)
+
+
+def _check_shardable(recipe: Recipe, norm: str | None) -> None:
+    optimizer = recipe.optimizer
+    whole_matrices = optimizer.imported or optimizer.name in ("muon", "lamb", "soap")
+    obstacles = {
+        f"{optimizer.name} may need whole matrices, and a rank holds only rows": whole_matrices,
+        "batch normalisation would count the passes that keep ranks in step": norm == "batch",
+        "train.compile needs whole weights too": recipe.train.compile is True,
+    }
+    for obstacle, present in obstacles.items():
+        if present and recipe.train.parallel == "fsdp":
+            raise InputError(f"train.parallel is fsdp, but {obstacle}. Use train.parallel=ddp.")
+
+
 def _compiles(
     settings: TrainSettings, architecture: Architecture, device: torch.device, steps: int
 ) -> bool:
@@ -89,7 +119,8 @@ def _compiles(
             )
         return False
     if settings.compile == "auto":
-        return device.type == "cuda" and steps >= _COMPILE_STEPS
+        plain = settings.parallel == "ddp" and not settings.deterministic
+        return device.type == "cuda" and plain and steps >= _COMPILE_STEPS
     return settings.compile
 
 

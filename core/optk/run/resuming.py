@@ -14,6 +14,9 @@ _FREE = (
     "train.lanes",
     "train.compile",
     "train.activation_checkpointing",
+    "train.parallel",
+    "train.deterministic",
+    "train.tensorboard",
     "train.device",
     "data.train",
     "data.dev",
@@ -46,6 +49,8 @@ def continued(recipe: Recipe, stored: Recipe, may_grow: bool = True) -> Recipe:
         for key in _AUTOMATIC.keys() & then.keys() & now.keys()
         if now[key] == _AUTOMATIC[key]
     }
+    if recipe.train.parallel == "fsdp":
+        reused.pop("train.compile", None)
     now |= reused
     free = free_keys(stored) | set(_LENGTHS if may_grow else ())
     changes = [

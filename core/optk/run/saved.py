@@ -19,6 +19,7 @@ from optk.run.folder import RunFolder
 from optk.run.start import Start
 from optk.storage import is_run_folder
 from optk.tasks.task import Task
+from optk.training.hardware import check_fits
 from optk.training.learner import place
 
 _OF_THE_DATA = ("numbered", "metrics", "first_choice", "found_columns")  # not of the model
@@ -69,6 +70,7 @@ def recipe_for(model: str, task: str | None = None, data: Sequence[str] | None =
 
 def load_network(start: Start, task: Task, recipe: Recipe, device: torch.device) -> Job[Network]:
     """Ready to use, with no weight left to chance."""
+    check_fits(start.architecture, device, copies=1)
     weights = yield from start.read_weights(recipe.task)
     network = Network(start.architecture, task.heads)
     if lacking := network.heads_lacking(weights):

@@ -8,21 +8,27 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from optk.data.order import Curriculum, Order
+from optk.data.order import Order
 from optk.errors import InputError
-from optk.events import Evaluated, Job, Note, Progress, Saved, Started, Stepped
-from optk.model.compiling import compile_blocks
-from optk.model.network import Network
+from optk.events import Evaluated, Job, Note, Saved, Started, Stepped
 from optk.recipe import Recipe, load_recipe
 from optk.report.runs import write_report
+from optk.run import team, tensorboard
 from optk.run.advice import announce, judge
-from optk.run.curriculum import easiest_first
 from optk.run.folder import RunFolder, new_run_folder
+from optk.run.learners import make_learner, make_order
 from optk.run.plan import Plan, anchored, make_plan
 from optk.run.resuming import check_not_shorter, continued
 from optk.storage import is_run_folder
-from optk.training import hardware, loop
-from optk.training.checkpoints import Checkpoint, Origin, RunState, read_checkpoint, save_learner
+from optk.training import hardware, loop, ranks
+from optk.training.checkpoints import (
+    Checkpoint,
+    Damaged,
+    Origin,
+    RunState,
+    read_checkpoint,
+    save_learner,
+)
 from optk.training.learner import Learner
 
 
@@ -51,8 +57,9 @@ def train(
         if folder:
             held.enter_context(folder.claimed())
         plan, checkpoint = yield from _prepare(recipe, out, resume)
-        learner = yield from make_learner(plan, checkpoint)
         order = yield from make_order(plan)
+        team.call(plan, checkpoint)
+        learner = yield from make_learner(plan, checkpoint)
         if not folder:  # made only now, so that a mistake leaves nothing behind
             folder = RunFolder(out) if out else new_run_folder(recipe.title)
             held.enter_context(folder.claimed())
@@ -63,9 +70,10 @@ def train(
 
 def _prepare(recipe: Recipe, out: Path | None, resume: bool) -> Job[tuple[Plan, Checkpoint | None]]:
     checkpoint, done = None, 0
+    tensorboard.check_installed(recipe)
     if out and resume and is_run_folder(out):
         folder = RunFolder(out)
-        checkpoint = folder.newest_checkpoint()
+        checkpoint = yield from folder.newest_checkpoint()
         stored = checkpoint.origin.recipe if checkpoint else load_recipe(folder.recipe_file)
         recipe = continued(anchored(recipe), stored)
         done = checkpoint.state.step if checkpoint else 0
@@ -79,36 +87,6 @@ def _prepare(recipe: Recipe, out: Path | None, resume: bool) -> Job[tuple[Plan, 
         check_not_shorter(plan.steps, checkpoint.origin.steps)
     yield from announce(plan, done)
     return plan, checkpoint
-
-
-def make_learner(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Learner]:
-    recipe = plan.recipe
-    weights = yield from plan.start.read_weights(recipe.task)
-    network = Network(plan.start.architecture, plan.task.heads)
-    if weights and (new := network.heads_lacking(weights)):
-        yield Note(f"The body of {recipe.model.name} gets a new head: {', '.join(new)}.")
-    network.fill(weights, recipe.seed, recipe.model.init_std)
-    learner = Learner(network, plan.task, recipe, plan.device)
-    if checkpoint:
-        learner.update.load_state(checkpoint.tensors("optimizer"), checkpoint.state.optimizer)
-        learner.loss_scale = checkpoint.state.loss_scale
-    if recipe.train.compile:
-        yield Progress("Compiling")
-        failure = compile_blocks(network.body, min(recipe.train.token_budget or 0, 4096))
-        yield Progress("Compiling", 1, 1)
-        if failure:
-            yield Note(f"Going on uncompiled, which is slower: {failure}")
-    return learner
-
-
-def make_order(plan: Plan) -> Job[Order]:
-    assert plan.splits.train is not None
-    recipe = plan.recipe
-    if settings := recipe.extras.curriculum:
-        ranked = yield from easiest_first(plan)
-        return Curriculum(ranked, plan.batch_size, recipe.seed, settings, plan.steps)
-    shuffled = recipe.train.order == "shuffled"
-    return Order(len(plan.splits.train), plan.batch_size, recipe.seed, shuffled)
 
 
 def _run(
@@ -128,25 +106,31 @@ def _run(
     exported = False
     course = loop.Course(plan.splits, order, plan.steps, plan.task)
     save = partial(save_learner, folder.checkpoints, origin, learner, state)
-    for event in loop.train(learner, course, state, save, stop):
-        match event:
-            case Stepped(step=step, skipped=skipped):
-                if skipped or step in (1, plan.steps) or step % plan.recipe.train.log_every == 0:
-                    folder.log(event)
-            case Evaluated():
+    with tensorboard.board(plan.recipe, folder.path, state.step) as log_to_board:
+        for event in loop.train(learner, course, state, save, stop):
+            if isinstance(event, Evaluated) or (isinstance(event, Stepped) and _logs(plan, event)):
                 folder.log(event)
-            case Saved(step=step, best=best) if best or state.best_step is None:
-                folder.export(read_checkpoint(folder.checkpoints.path(step)))
+                log_to_board(event)
+            elif isinstance(event, Saved) and (event.best or state.best_step is None):
+                folder.export(read_checkpoint(folder.checkpoints.path(event.step)))
                 exported = True
-        yield event
+            yield event
     kept = folder.checkpoints.path(state.best_step or state.step)
     if not exported and kept.exists():  # the last process may have died before it wrote the model
-        folder.export(read_checkpoint(kept))
+        try:
+            folder.export(read_checkpoint(kept).verified())
+        except Damaged as error:
+            yield Note(f"{error} model/ stays as it was last written.")
     yield from judge(plan, state)
     summary = _summary(plan, state, folder)
     folder.write_summary(summary)
     write_report([folder.path], folder.path / "report.html")
     return summary
+
+
+def _logs(plan: Plan, event: Stepped) -> bool:
+    every = plan.recipe.train.log_every
+    return event.skipped or event.step in (1, plan.steps) or event.step % every == 0
 
 
 def _data_counts(plan: Plan) -> dict[str, dict[str, int]]:
@@ -156,6 +140,7 @@ def _data_counts(plan: Plan) -> dict[str, dict[str, int]]:
 
 def _summary(plan: Plan, state: RunState, folder: RunFolder) -> dict[str, Any]:
     counts = _data_counts(plan)
+    used = {"precision": plan.recipe.train.precision, "ranks": ranks.size()}
     versions = {name: metadata.version(name) for name in ("optk", "torch", "tokenizers", "numpy")}
     return {
         "run": str(folder.path),
@@ -171,6 +156,6 @@ def _summary(plan: Plan, state: RunState, folder: RunFolder) -> dict[str, Any]:
         "parameters": plan.parameters,
         "data": counts,
         "data_hashes": plan.hashes,
-        "hardware": hardware.describe(plan.device) | {"precision": plan.recipe.train.precision},
+        "hardware": hardware.describe(plan.device) | used,
         "versions": versions | {"python": platform.python_version()},
     }

@@ -12,6 +12,7 @@ from optk.batch import Example, Integers
 from optk.data.corpus import Text, read_corpus, read_text
 from optk.data.order import subset
 from optk.data.records import number_in
+from optk.data.spool import grouped, pieces, spooled
 from optk.data.store import TokenStore, tokenize
 from optk.data.tokenizer import Tokenizer
 from optk.data.tokenizer_training import train_tokenizer
@@ -36,6 +37,7 @@ class TextExamples(ABC):
         windows = self.cut(recipe.data.max_length)
         limit = recipe.data.max_train if training else recipe.data.max_dev
         self.windows = windows[subset(len(windows), limit, recipe.seed if training else 0)]
+        self._tokens = sum(int(np.diff(self.windows[part]).sum()) for part in pieces(len(self)))
 
     @classmethod
     def read(cls, recipe: Recipe, training: bool) -> Job[Source]:
@@ -66,16 +68,17 @@ class TextExamples(ABC):
         """A window is as hard as the record that it is cut from."""
         records = (passage.record for passage in self.text.passages() if passage.opens_document)
         column = self.recipe.extras.column
-        values = [
-            number_in(record or ("A plain text file", {"text": ""}), column) for record in records
-        ]
-        return np.array(values)[self.store.documents.searchsorted(self.windows[:, 0], "right") - 1]
+        plain = "A plain text file", {"text": ""}
+        values = spooled(grouped((number_in(r or plain, column) for r in records), float), float)
+        starts = (self.windows[part, 0] for part in pieces(len(self)))
+        documents = (self.store.documents.searchsorted(some, "right") - 1 for some in starts)
+        return spooled((values[some] for some in documents), float)
 
     def counts(self) -> dict[str, int]:
         return {
             "examples": len(self),
             "sequences": len(self),
-            "tokens": int(np.diff(self.windows).sum()),
+            "tokens": self._tokens,
             "documents": len(self.store.documents) - 1,
         }
 

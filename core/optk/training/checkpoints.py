@@ -1,11 +1,14 @@
 """Checkpoints: one safetensors file each, which holds all that a run needs but its data."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import torch
+import xxhash
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
@@ -48,11 +51,26 @@ class Origin(BaseModel):
     data: Hashes
 
 
+class Damaged(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged.")
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     state: RunState
     origin: Origin
+
+    def verified(self) -> Self:
+        """Read all of it against its checksum, which versions 1 and 2 lack."""
+        with safe_open(self.path, "pt") as file:
+            header = file.metadata()
+            tensors = ((key, file.get_tensor(key)) for key in sorted(file.offset_keys()))
+            checked = int(header["format_version"]) > 2 or "checksum" in header
+            if checked and header.get("checksum") != _checksum(header, tensors):
+                raise Damaged(self.path)
+        return self
 
     def tensors(self, group: str) -> dict[str, Tensor]:
         """`weights`, `optimizer` or perhaps `reported`, copied out of the file."""
@@ -71,9 +89,15 @@ def read_checkpoint(path: Path) -> Checkpoint:
         state = RunState(**json.loads(header["state"]))
         return Checkpoint(path, state, Origin.model_validate_json(header["origin"]))
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged. Remove it, and the run goes on from the one before."
-        ) from error
+        raise Damaged(path) from error
+
+
+def _checksum(header: Mapping[str, str], tensors: Iterable[tuple[str, Tensor]]) -> str:
+    total = xxhash.xxh3_64((header["state"] + header["origin"]).encode())
+    for key, tensor in tensors:
+        total.update(f"{key} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        total.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return total.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -93,10 +117,10 @@ class Checkpoints:
         groups: Mapping[str, Mapping[str, Tensor]],
         keep: int,
     ) -> None:
-        """Write one, and only then remove all but the newest `keep` and the best."""
+        """Write one, and only then remove all but the newest `keep` and the best of each."""
         self.folder.mkdir(exist_ok=True)
         tensors = {
-            f"{group}/{name}": tensor.detach().contiguous()
+            f"{group}/{name}": tensor.detach().cpu().contiguous()
             for group, named in groups.items()
             for name, tensor in named.items()
         }
@@ -105,19 +129,45 @@ class Checkpoints:
             "state": json.dumps(asdict(state)),
             "origin": origin.model_dump_json(),
         }
+        header["checksum"] = _checksum(header, ((key, tensors[key]) for key in sorted(tensors)))
         write_tensors(self.path(state.step), tensors, header)
-        for path in self.paths()[:-keep]:
-            if path != self.path(state.best_step or 0):
-                path.unlink()
+        paths, best = self.paths(), set()
+        for path in paths[-keep:]:
+            with suppress(Damaged):
+                best.add(self.path(read_checkpoint(path).state.best_step or 0))
+        for path in set(paths[:-keep]) - best:
+            path.unlink()
+
+    def set_aside_after(self, step: int) -> None:
+        """Those that were passed over as damaged must not push whole ones out."""
+        for path in self.paths():
+            if path > self.path(step):
+                path.replace(path.with_suffix(".damaged"))
 
 
-def save_learner(
-    checkpoints: Checkpoints, origin: Origin, learner: Learner, state: RunState
-) -> None:
+def snapshot(learner: Learner, state: RunState) -> dict[str, dict[str, Tensor]]:
+    """A checkpoint's tensors, whole on rank 0. It notes the learner's other values in `state`."""
     groups = {"weights": learner.weights()}
     if learner.update.reports_elsewhere:
         with learner.reported():
             groups["reported"] = {name: x.detach().clone() for name, x in learner.weights().items()}
     groups["optimizer"], state.optimizer = learner.update.state()
     state.loss_scale = learner.loss_scale
-    checkpoints.save(state, origin, groups, origin.recipe.train.keep_checkpoints)
+    return {
+        group: {name: learner.gradients.whole(name, own) for name, own in named.items()}
+        for group, named in groups.items()
+    }
+
+
+def save_learner(
+    checkpoints: Checkpoints, origin: Origin, learner: Learner, state: RunState
+) -> None:
+    checkpoints.save(state, origin, snapshot(learner, state), origin.recipe.train.keep_checkpoints)
+
+
+def restore(learner: Learner, checkpoint: Checkpoint) -> None:
+    """All that a learner keeps beside its weights."""
+    stored = checkpoint.tensors("optimizer")
+    own = {name: learner.gradients.own(name, whole) for name, whole in stored.items()}
+    learner.update.load_state(own, checkpoint.state.optimizer)
+    learner.loss_scale = checkpoint.state.loss_scale

@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 from functools import partial
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from optk.batch import Example, count_targets, micro_batches, pack
 from optk.data.order import Use, generator
@@ -12,7 +15,8 @@ from optk.events import Job, Progress
 from optk.metrics.scores import Scores
 from optk.model.network import Network
 from optk.recipe import Recipe
-from optk.tasks.task import Examples, Observation, Task, Totals
+from optk.tasks.task import Examples, Task, Totals
+from optk.training import ranks
 from optk.training.lanes import lanes_for
 
 
@@ -25,19 +29,23 @@ def evaluate(network: Network, task: Task, examples: Examples, recipe: Recipe) -
     counts: Counter[str] = Counter()
     losses: dict[str, float] = defaultdict(float)
     correct: dict[str, float] = defaultdict(float)
-    rows, done = [], 0
+    rows: list[NDArray[Any]] = []
+    done = 0
     lanes = lanes_for(recipe, network.architecture, device)
-    for chosen in micro_batches(stream, recipe.train.token_budget):
+    batches = micro_batches(stream, recipe.train.token_budget)
+    while wave := list(islice(batches, ranks.size())):  # a micro-batch for each rank
         yield Progress("Evaluating", done, len(examples))
-        jobs = [partial(_observe, network, task, part, device) for part in lanes.cut(chosen)]
-        for seen in lanes.run(jobs):
-            for sums, parts in ((losses, seen.losses), (correct, seen.correct)):
-                for term, value in parts.items():
-                    sums[term] += value.item()
-            if seen.rows is not None:
-                rows.append(seen.rows.cpu().numpy())
-        counts.update(count_targets(chosen))
-        done += len(chosen)
+        # FSDP needs a rank that is left over to run too. What it sees is not counted.
+        parts = lanes.cut(wave[ranks.rank() % len(wave)])
+        own = lanes.run([partial(_observe, network, task, part, device) for part in parts])
+        for chosen, observed in zip(wave, ranks.gathered(own), strict=False):
+            for own_losses, own_correct, own_rows in observed:
+                for sums, values in ((losses, own_losses), (correct, own_correct)):
+                    for term, value in values.items():
+                        sums[term] += value
+                rows += [] if own_rows is None else [own_rows]
+            counts.update(count_targets(chosen))
+            done += len(chosen)
     yield Progress("Evaluating", done, len(examples))
     means = {term: total / counts[term] for term, total in losses.items() if counts[term]}
     totals = Totals(
@@ -49,8 +57,12 @@ def evaluate(network: Network, task: Task, examples: Examples, recipe: Recipe) -
     return examples.score(totals)
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def _observe(
     network: Network, task: Task, examples: list[Example], device: torch.device
-) -> Observation:
-    return task.observe(network, pack(examples, device))
+) -> tuple[dict[str, float], dict[str, float], NDArray[Any] | None]:
+    seen = task.observe(network, pack(examples, device))
+    losses, correct = (
+        {k: v.item() for k, v in sums.items()} for sums in (seen.losses, seen.correct)
+    )
+    return losses, correct, None if seen.rows is None else seen.rows.cpu().numpy()

@@ -1,7 +1,7 @@
 """A step's gradient: summed in fp32, and in a fixed order though lanes work side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -11,6 +11,9 @@ from threading import Condition
 import torch
 from torch import Tensor
 
+from optk.model.network import Network
+from optk.training import ranks
+
 _LARGE = 1 << 18  # such a gradient is added while it is in the cache, and then freed
 _ALIGNMENT = 64  # values; the fused kernels are slower on a tensor that starts elsewhere
 _TURN: ContextVar[int] = ContextVar("the backward pass that this thread is in")
@@ -19,29 +22,31 @@ _TURN: ContextVar[int] = ContextVar("the backward pass that this thread is in")
 class Gradients:
     """One block of memory for the whole run, of which each master weight's `grad` is a view."""
 
-    def __init__(self, parameters: Sequence[Tensor], masters: Sequence[Tensor]) -> None:
-        self.parameters = parameters
-        starts = [0, *accumulate(m.numel() + -m.numel() % _ALIGNMENT for m in masters)]
-        self.flat = masters[0].new_zeros(starts[-1])
+    def __init__(self, network: Network, named_masters: Mapping[str, Tensor]) -> None:
+        self.parameters, masters = list(network.parameters()), list(named_masters.values())
+        self._masters = named_masters
+        self._starts = [0, *accumulate(m.numel() + -m.numel() % _ALIGNMENT for m in masters)]
+        self.flat = masters[0].new_zeros(self._starts[-1])
         self.each = [
             self.flat[start : start + master.numel()].view_as(master)
-            for master, start in zip(masters, starts, strict=False)
+            for master, start in zip(masters, self._starts, strict=False)
         ]
         for master, gradient in zip(masters, self.each, strict=True):
             master.grad = gradient
         self._changed = Condition()
+        self._adds_early = self.flat.is_cpu
 
     @contextmanager
     def summing(self) -> Iterator[None]:
         """Within it, `add` is called for the turns 0, 1, 2..., of which 0 starts the sum anew."""
         self._next_turn, self._abandoned = [0] * len(self.each), False
         with ExitStack() as hooks:
-            for number, parameter in enumerate(self.parameters if self.flat.is_cpu else ()):
+            for number, parameter in enumerate(self.parameters if self._adds_early else ()):
                 if parameter.numel() >= _LARGE:
                     hooks.enter_context(parameter.register_hook(partial(self._early, number)))
             yield
 
-    def add(self, loss: Tensor, turn: int) -> None:
+    def add(self, loss: Tensor, turn: int, last: bool) -> None:
         _TURN.set(turn)
         parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         self._take({n: part for n, part in enumerate(parts) if self._next_turn[n] <= turn}, turn)
@@ -52,11 +57,27 @@ class Gradients:
             self._abandoned = True
             self._changed.notify_all()
 
+    def reduce(self) -> None:
+        ranks.summed(self.flat)
+
     def norm(self) -> Tensor:
-        if self.flat.is_cuda:
-            return torch.nn.utils.get_total_norm([self.flat])
-        # On a CPU, a dot product is several times quicker. In pieces, its sum does not stall.
-        return torch.stack([part.dot(part) for part in self.flat.split(1 << 21)]).sum().sqrt()
+        return self.squares(self.flat).sqrt()
+
+    @staticmethod
+    def squares(values: Tensor) -> Tensor:
+        """On a CPU, a dot product is quicker than torch's norm. In pieces, it does not stall."""
+        parts = values.split(1 << 30 if values.is_cuda else 1 << 21)
+        return torch.stack([part.dot(part) for part in parts]).sum()
+
+    # Every rank holds every weight whole. With sharding, these three differ.
+    def whole_shape(self, name: str) -> torch.Size:
+        return self._masters[name].shape
+
+    def own(self, name: str, whole: Tensor) -> Tensor:
+        return whole
+
+    def whole(self, name: str, own: Tensor) -> Tensor:
+        return own
 
     def _early(self, number: int, part: Tensor) -> Tensor:
         self._take({number: part}, _TURN.get())

@@ -3,28 +3,75 @@
 import os
 import platform
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
+import psutil
 import torch
 
 from optk.errors import InputError
 from optk.model.architecture import Architecture
+from optk.training import ranks
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 _CPU_ACTIVATION_BYTES, _CPU_FEWEST = 1 << 30, 1024
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _STATE_BYTES = 20  # a parameter's weight, gradient, two moments and working copy
 
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda") and ranks.size() > 1:
+        if name != "cuda":
+            raise InputError(f"train.device is {name}, but each rank needs a GPU of its own.")
+        name = f"cuda:{ranks.local_rank()}"
     device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"train.device is {name}, but torch sees {torch.cuda.device_count()} GPU(s). "
-            "Use --set train.device=auto"
-        )
+    if device.type == "cuda":
+        if (device.index or 0) >= torch.cuda.device_count():
+            raise InputError(
+                f"This run needs {name}, but torch sees {torch.cuda.device_count()} GPU(s). "
+                "Start fewer ranks, or use --set train.device=auto"
+            )
+        if device.index is not None:
+            torch.cuda.set_device(device)
     return device
+
+
+def memory_of(device: torch.device) -> int:
+    """A GPU's bytes, or the machine's within any limit of its container."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    return min(int(psutil.virtual_memory().total), int(limit) if limit.isdigit() else 2**62)
+
+
+def check_fits(shape: Architecture, device: torch.device, copies: int, shards: int = 1) -> None:
+    """`copies` counts the fp32 values for each parameter: its weight, gradient and state."""
+    blocks = shape.layers * shape.hidden * (4 * shape.hidden + 2 * shape.feed_forward)
+    rest = shape.hidden * (shape.vocab_size + shape.positions)
+    needed, memory = 4 * max(blocks + rest, copies * (rest + blocks // shards)), memory_of(device)
+    if needed > memory:
+        raise InputError(
+            f"A model of {blocks + rest:,} parameters needs over {needed / 1e9:,.1f} GB, and "
+            f"{device} has {memory / 1e9:,.1f} GB. Lower model.layers, model.hidden, "
+            "tokenizer.vocab_size or data.max_length."
+        )
+
+
+@contextmanager
+def deterministic(wanted: bool) -> Iterator[None]:
+    if not wanted or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def choose_precision(device: torch.device) -> Literal["bf16", "fp16", "fp32"]:

@@ -65,8 +65,8 @@ class Lanes:
 
 def lanes_for(recipe: Recipe, architecture: Architecture, device: torch.device) -> Lanes:
     possible = device.type == "cpu" and architecture.norm == "layer"
-    count = (recipe.train.lanes or 1) if possible and recipe.train.compile is not True else 1
-    return _kept(count, torch.get_num_threads())
+    possible = possible and recipe.train.compile is not True and recipe.train.parallel == "ddp"
+    return _kept((recipe.train.lanes or 1) if possible else 1, torch.get_num_threads())
 
 
 @cache

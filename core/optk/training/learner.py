@@ -4,22 +4,24 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import count
+from itertools import chain, count, pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from optk.batch import Example, count_targets, micro_batches, pack
+from optk.batch import Example, count_targets, count_tokens, pack
 from optk.data.order import Use, generator
 from optk.model.dropout import seed_dropout
 from optk.model.network import Network
-from optk.optim.noise import add_noise
+from optk.optim.noise import draw_noise
 from optk.optim.update import Update
 from optk.recipe import Recipe
+from optk.recipe.extras import NoiseSettings
 from optk.tasks.task import Task
+from optk.training import ranks
 from optk.training.gradients import Gradients
-from optk.training.hardware import DTYPES
+from optk.training.hardware import DTYPES, deterministic
 from optk.training.lanes import lanes_for
 
 _FIRST_SCALE, _SCALE_STEPS = 2.0**14, 1000  # fp16's loss scale doubles after so many steps
@@ -37,10 +39,11 @@ def place(network: Network, device: torch.device, precision: str) -> dict[str, T
 
     Embeddings, norms and small heads stay in fp32, and are their own master weights.
     """
-    network.to(device)
-    masters = {}
+    network.to(device).body.precision = DTYPES[precision]
+    # FSDP casts what it shards, and a rank's own rows of that are the master.
+    masters = {p: p.to_local().detach() for p in network.parameters() if hasattr(p, "to_local")}
     for parameter in network.product_parameters():
-        if parameter.dtype != DTYPES[precision]:
+        if parameter.dtype != DTYPES[precision] and parameter not in masters:
             masters[parameter] = parameter.data
             parameter.data = parameter.data.to(DTYPES[precision])
     return {name: masters.get(p, p) for name, p in network.named_parameters()}
@@ -49,15 +52,23 @@ def place(network: Network, device: torch.device, precision: str) -> dict[str, T
 class Learner:
     def __init__(self, network: Network, task: Task, recipe: Recipe, device: torch.device) -> None:
         self.network, self.task, self.recipe, self.device = network, task, recipe, device
+        self._sharded = recipe.train.parallel == "fsdp" and ranks.size() > 1
+        kind: type[Gradients] = Gradients
+        if self._sharded:
+            from optk.training.sharding import ShardedGradients, shard_blocks
+
+            kind = ShardedGradients
+            shard_blocks(network, device, DTYPES[recipe.train.precision])
         self.masters = place(network, device, recipe.train.precision)
         self._copies: dict[Tensor, Tensor] = {
             working: self.masters[name]
             for name, working in network.named_parameters()
-            if working is not self.masters[name]
+            if working.dtype != self.masters[name].dtype
         }
-        self.gradients = Gradients(list(network.parameters()), list(self.masters.values()))
+        self.gradients = kind(network, self.masters)
         self.update = Update(self.masters, recipe.optimizer)
         self.loss_scale = _FIRST_SCALE if recipe.train.precision == "fp16" else 1.0
+        self._statistics = list(network.buffers())  # of batch normalisation
         self._lanes = lanes_for(recipe, network.architecture, device)
         network.body.tokens.sparse = device.type == "cpu"  # add to a batch's rows alone
         network.body.recompute = recipe.train.activation_checkpointing
@@ -74,17 +85,16 @@ class Learner:
         `examples` is read twice: for the loss terms' counts, and then a micro-batch at a time.
         `meanwhile` is the host's work while a GPU is busy: nothing waits for one before it.
         """
-        statistics = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
-        loss = self.accumulate(examples, step)
+        statistics = [(buffer, buffer.clone()) for buffer in self._statistics]
+        with deterministic(self.recipe.train.deterministic):
+            loss = self.accumulate(examples, step)
         norm = self.gradients.norm() / self.loss_scale
         broken = ~(loss + norm).isfinite()
         divisor = (norm / (self.recipe.optimizer.clip or math.inf)).clamp(min=1) * self.loss_scale
         noise_norm = None
         if noise := self.recipe.extras.gradient_noise:
-            seed = int(generator(self.recipe.seed, Use.NOISE, step).integers(2**62))
             self.gradients.flat.div_(divisor)
-            noise_norm = add_noise(self.gradients.each, noise, step, seed)
-            divisor = torch.ones_like(divisor)
+            noise_norm, divisor = self._add_noise(noise, step), torch.ones_like(divisor)
         self.update.step(lr, divisor, broken)
         self._refresh()
         meanwhile()
@@ -117,17 +127,34 @@ class Learner:
             self.network.train()
         counts = count_targets(examples)
         scales = {term: weight / max(counts[term], 1) for term, weight in self.task.terms.items()}
-        seeds = generator(self.recipe.seed, Use.DROPOUT, step)
-        turns = count()
-        losses: list[Tensor] = []
+        rank = ranks.rank()
+        seeds = generator(self.recipe.seed, Use.DROPOUT, step, *([rank] if rank else []))
+        own = ranks.own_micro_batches(examples, self._budget(examples), self._sharded)
+        turns, loss = count(), torch.zeros((), device=self.device)
         with self.gradients.summing():
-            for chosen in micro_batches(examples, self._budget(examples)):
+            for this, following in pairwise(chain(own, [None])):
+                assert this
+                weights = scales if this[1] else dict.fromkeys(scales, 0.0)
+                run = partial(self._backward, weights, following is None)
                 jobs = [
-                    partial(self._backward, part, scales, int(seeds.integers(2**62)), next(turns))
-                    for part in self._lanes.share(chosen)
+                    partial(run, part, int(seeds.integers(2**62)), next(turns))
+                    for part in self._lanes.share(this[0])
                 ]
-                losses = [torch.stack(losses + self._lanes.run(jobs)).sum()]
-        return losses[0]
+                loss = sum(self._lanes.run(jobs), loss)
+        self.gradients.reduce()
+        for statistic in self._statistics:
+            ranks.summed(statistic).div_(ranks.size())
+        return ranks.summed(loss)
+
+    def _add_noise(self, settings: NoiseSettings, step: int) -> float:
+        """The same on every rank."""
+        seed = int(generator(self.recipe.seed, Use.NOISE, step).integers(2**62))
+        shapes = [self.gradients.whole_shape(name) for name in self.masters]
+        random = torch.Generator(self.device).manual_seed(seed)
+        drawn, norm = draw_noise(shapes, settings, step, random)
+        for name, gradient, noise in zip(self.masters, self.gradients.each, drawn, strict=True):
+            gradient.add_(self.gradients.own(name, noise))
+        return norm
 
     def _budget(self, examples: Iterable[Example]) -> int:
         """Lanes want micro-batches of like size, since a small last one would not be shared."""
@@ -135,17 +162,20 @@ class Learner:
         assert budget
         if self._lanes.count == 1 or not isinstance(examples, list):
             return budget
-        lengths = [len(example.tokens) for example in examples]
-        return min(sum(lengths) // math.ceil(sum(lengths) / budget) + max(lengths), budget)
+        tokens, longest = (
+            count_tokens(examples) // ranks.size() + 1,
+            max(len(e.tokens) for e in examples),
+        )
+        return min(tokens // math.ceil(tokens / budget) + 2 * longest, budget)
 
     def _backward(
-        self, examples: list[Example], scales: dict[str, float], seed: int, turn: int
+        self, scales: dict[str, float], last: bool, examples: list[Example], seed: int, turn: int
     ) -> Tensor:
         try:
             seed_dropout(seed, self.device, self.recipe.train.compile is True)
             sums = self.task.losses(self.network, pack(examples, self.device))
             loss = torch.stack([scales[term] * value for term, value in sums.items()]).sum()
-            self.gradients.add(loss * self.loss_scale, turn)
+            self.gradients.add(loss * self.loss_scale, turn, last)
         except BaseException:
             self.gradients.abandon()
             raise

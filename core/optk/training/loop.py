@@ -12,6 +12,7 @@ from optk.errors import Diverged, RunError, Stopped
 from optk.events import Evaluated, Job, Note, Progress, Saved, Stepped
 from optk.optim.schedules import rate_factor
 from optk.tasks.task import Examples, Splits, Task, watched
+from optk.training import ranks
 from optk.training.checkpoints import RunState
 from optk.training.evaluation import evaluate
 from optk.training.learner import Learner
@@ -30,7 +31,7 @@ class Course:
 
 
 def train(
-    learner: Learner, course: Course, state: RunState, save: Callable[[], None], stop: Event
+    learner: Learner, course: Course, state: RunState, save: Callable[[], object], stop: Event
 ) -> Job[None]:
     """Take `state` on to the run's last step, or once `stop` is set, to a checkpoint."""
     recipe, settings, steps = learner.recipe, learner.recipe.train, course.steps
@@ -69,7 +70,7 @@ def train(
             yield from _evaluate(learner, course, state)
         best, last = state.best_step == step, step == steps or state.stopped_early
         overdue = not settings.save_every and time.monotonic() - saved_at > _SAVE_SECONDS
-        stopping = stop.is_set() and not last
+        stopping, overdue = ranks.anywhere(stop.is_set() and not last, overdue)
         due = stopping or overdue or _due(step, settings.save_every)
         # Weights that give no finite gradient must not push good checkpoints out.
         if best or last or (due and not skipped):

@@ -19,8 +19,9 @@ from optk.model.network import Network
 from optk.recipe import revise
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import ModelSettings
+from optk.run.learners import make_learner
 from optk.run.plan import make_plan
-from optk.run.training import make_learner, train
+from optk.run.training import train
 from samples import CPU, DEVICES, assert_same_run, logged, run, small_recipe, stop_after, with_notes
 
 needs_gpu = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")

@@ -184,7 +184,7 @@ def test_the_model_is_the_best_one_and_pruning_spares_it_and_the_newest(story, m
 def test_resume_never_starts_over_on_top_of_a_model_whose_checkpoints_were_removed(story):
     run(small_recipe("mlm", story))
     shutil.rmtree("run/checkpoints")
-    with pytest.raises(InputError, match="would overwrite its model"):
+    with pytest.raises(InputError, match="would overwrite the run's model"):
         run(small_recipe("mlm", story), resume=True)
 
 
@@ -193,12 +193,47 @@ def test_a_run_inside_its_own_data_folder_is_not_read_as_data(story):
     assert run(small_recipe("mlm", "."), resume=True)["steps"] == 6
 
 
-def test_a_damaged_checkpoint_is_named(story):
-    run(small_recipe("mlm", story))
+@pytest.mark.parametrize("place", [0, 300, 2000, -1])  # the header's size, its text, a tensor
+def test_a_damaged_checkpoint_is_named_passed_over_and_set_aside(story, place):
+    recipe = small_recipe("mlm", story, train__save_every=3)
+    run(recipe)
+    shutil.copytree("run", "whole")
     newest = Path("run/checkpoints/step-00000006.safetensors")
-    newest.write_bytes(newest.read_bytes()[:-9])
+    contents = bytearray(newest.read_bytes())
+    contents[place] ^= 1
+    newest.write_bytes(contents)
+    _, notes = with_notes(train(recipe, Path("run"), resume=True))
+    assert "step-00000006.safetensors is damaged" in notes and "from step 3" in notes
+    assert newest.with_suffix(".damaged").read_bytes() == contents
+    assert_same_run("run", "whole")
+
+
+def test_if_every_checkpoint_is_damaged_the_model_is_not_overwritten(story):
+    run(small_recipe("mlm", story))
+    for path in Path("run/checkpoints").iterdir():
+        path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"step-00000006.safetensors is damaged"):
         run(small_recipe("mlm", story), resume=True)
+
+
+def test_a_run_killed_before_it_wrote_its_recipe_starts_again(story):
+    Path("run/.recipe.yaml.77.partial").mkdir(parents=True)
+    Path("run/metrics.jsonl").touch()
+    assert run(small_recipe("mlm", story), resume=True)["steps"] == 6
+
+
+def test_tensorboard_shows_what_the_log_holds_also_after_resuming(story):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    recipe = small_recipe("mlm", story, train__tensorboard=True)
+    stop_after(recipe, 4)
+    run(recipe, resume=True)
+    board = EventAccumulator("run/tensorboard").Reload()
+    for kind, tag in (("train", "train/loss"), ("eval", "dev/loss")):
+        expected = [
+            (x["step"], pytest.approx(x["loss"])) for x in logged("run") if x["kind"] == kind
+        ]
+        assert [(each.step, each.value) for each in board.Scalars(tag)] == expected
 
 
 def test_a_folder_in_use_is_refused_and_nothing_is_overwritten(story):

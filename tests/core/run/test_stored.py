@@ -1,5 +1,6 @@
 """What earlier releases stored still opens whole."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -15,3 +16,16 @@ def test_a_run_with_version_1_checkpoints_is_scored_and_resumed():
     scores = as_json("eval run --set train.precision=fp32")
     assert scores["metrics"]["loss"] == pytest.approx(halfway["loss"], rel=1e-5)
     assert as_json("resume run")["metrics"]["loss"] == pytest.approx(6.2966913, rel=1e-5)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_stored_run_is_scored_and_resumed(version):
+    """Stopped after step 4 of 8, under Muon. `final.json` is what its own release ended with."""
+    shutil.copytree(
+        Path(__file__).parents[2] / f"stored/version-{version}", ".", dirs_exist_ok=True
+    )
+    halfway = next(line for line in logged("run") if line["kind"] == "eval")
+    scores = as_json("eval run --set train.precision=fp32")
+    assert scores["metrics"]["loss"] == pytest.approx(halfway["loss"], rel=1e-5)
+    final = json.loads(Path("final.json").read_text())
+    assert as_json("resume run")["metrics"]["loss"] == pytest.approx(final["loss"], rel=2e-4)

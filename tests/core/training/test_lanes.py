@@ -72,10 +72,10 @@ def test_a_lane_that_fails_leaves_none_waiting(story, monkeypatch):
     story.write_text(prose(1500))
     add = Gradients.add
 
-    def first_fails(self, loss, turn):
+    def first_fails(self, loss, turn, last):
         if turn == 0:
             raise MemoryError
-        add(self, loss, turn)
+        add(self, loss, turn, last)
 
     monkeypatch.setattr(Gradients, "add", first_fails)
     with pytest.raises(MemoryError):

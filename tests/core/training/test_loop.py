@@ -108,7 +108,7 @@ def test_an_fp16_overflow_lowers_the_loss_scale_and_loses_no_step(story, monkeyp
     for key, error in (("loss", 0.002), ("gradient_norm", 0.02)):
         fp16, fp32 = ([line.get(key, 0) for line in logged(name)] for name in ("fp16", "fp32"))
         assert fp16 == pytest.approx(fp32, rel=error)
-    assert 2**10 < RunFolder(Path("fp16")).newest_checkpoint().state.loss_scale < 2**24
+    assert 2**10 < finish(RunFolder(Path("fp16")).newest_checkpoint()).state.loss_scale < 2**24
     stop_after(revise(recipe, {"train.precision": "fp16"}), 4)
     run(revise(recipe, {"train.precision": "fp16"}), resume=True)
     assert_same_run("run", "fp16")
@@ -167,7 +167,7 @@ def test_nan_gradients_that_go_on_stop_the_run_and_keep_the_last_good_checkpoint
     poison(monkeypatch, range(3, 99))
     with pytest.raises(RunError, match="not finite"):
         run(small_recipe("causal-lm", story, train__steps=50, train__save_every=1, data__holdout=0))
-    assert RunFolder(Path("run")).newest_checkpoint().state.step == 2
+    assert finish(RunFolder(Path("run")).newest_checkpoint()).state.step == 2
 
 
 def test_a_run_that_ends_in_nan_steps_has_failed(story, monkeypatch):

@@ -1,0 +1,67 @@
+"""What the processes of one run say to each other. A lone process is rank 0 of 1."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch import distributed as dist
+
+from optk.batch import Example, equal_shares, micro_batches
+
+Value = TypeVar("Value")
+_MOST_SHARED = 1 << 20  # tokens that are held to be shared out
+
+
+def rank() -> int:
+    return dist.get_rank() if _joined() else 0
+
+
+def size() -> int:
+    return dist.get_world_size() if _joined() else 1
+
+
+def local_rank() -> int:
+    return int(os.environ.get("LOCAL_RANK", 0))
+
+
+def summed(tensor: Tensor) -> Tensor:
+    """In place, over all ranks."""
+    if size() > 1:
+        dist.all_reduce(tensor)
+    return tensor
+
+
+def anywhere(*flags: bool) -> list[bool]:
+    """For each flag, whether any rank has it set."""
+    return summed(torch.tensor(flags, dtype=torch.int32)).bool().tolist()
+
+
+def gathered(value: Value, group: dist.ProcessGroup | None = None) -> list[Value]:
+    """Each rank's value, in their order."""
+    values: list[Any] = [value] * size()
+    if size() > 1:
+        dist.all_gather_object(values, value, group)
+    return values
+
+
+def own_micro_batches(
+    examples: Iterable[Example], budget: int, in_lockstep: bool
+) -> Iterator[tuple[list[Example], bool]]:
+    """This rank's equal share of a batch's tokens, and whether each part counts.
+
+    One that does not count fills a place: all ranks run a pass, and `in_lockstep` as many passes.
+    """
+    if size() == 1:
+        yield from ((part, True) for part in micro_batches(examples, budget))
+        return
+    for held in micro_batches(examples, _MOST_SHARED):
+        shares = [list(micro_batches(share, budget)) for share in equal_shares(held, size())]
+        own = shares[rank()]
+        yield from ((part, True) for part in own)
+        yield from [(held[:1], False)] * ((max(map(len, shares)) if in_lockstep else 1) - len(own))
+
+
+def _joined() -> bool:
+    return dist.is_available() and dist.is_initialized()
