@@ -1,6 +1,7 @@
 """Settings for a whole process, which a library must not make on import."""
 
 import ctypes
+import gc
 import io
 import mmap
 import os
@@ -12,6 +13,7 @@ _MADV_HUGEPAGE = 14
 
 
 def prepare_process() -> None:
+    gc.set_threshold(100_000)  # imports and readers make millions of objects, and free few
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its warnings would break into the display
     if isinstance(sys.stdout, io.TextIOWrapper):  # for a path that the locale cannot spell
         sys.stdout.reconfigure(errors="backslashreplace")

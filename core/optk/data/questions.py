@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -145,6 +146,7 @@ def _checked(given: dict[str, Any], where: str, settings: DataSettings) -> _Reco
         ) from error
 
 
+@lru_cache
 def _field(column: str) -> str:
     return "_".join(column.lower().split())
 

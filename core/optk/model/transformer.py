@@ -42,16 +42,19 @@ class Block(nn.Module):
         return output
 
 
+def _embedding(rows: int, hidden: int) -> nn.Embedding:
+    """Left unfilled: torch would import its compiler, for a second, to draw values on `meta`."""
+    return nn.Embedding.from_pretrained(torch.empty(rows, hidden), freeze=False)  # type: ignore[no-any-return]
+
+
 class Transformer(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
         hidden = architecture.hidden
-        self.tokens = nn.Embedding(architecture.vocab_size, hidden)
-        self.positions = nn.Embedding(architecture.positions, hidden)
-        self.segments = (
-            nn.Embedding(architecture.segments, hidden) if architecture.segments else None
-        )
+        self.tokens = _embedding(architecture.vocab_size, hidden)
+        self.positions = _embedding(architecture.positions, hidden)
+        self.segments = _embedding(architecture.segments, hidden) if architecture.segments else None
         self.embedding_norm = (
             make_norm(architecture) if architecture.embedding_norm else nn.Identity()
         )

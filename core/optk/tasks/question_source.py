@@ -24,7 +24,8 @@ from optk.recipe import Recipe
 from optk.recipe.presets import Family
 from optk.tasks.fine_tuning import Framer
 from optk.tasks.labelled_source import LabelledSource, at_most, without
-from optk.tasks.question_windows import QuestionWindows, cut_windows
+from optk.tasks.question_windows import QuestionWindows
+from optk.tasks.sliding import cut_windows
 from optk.tasks.task import Source, TrainingExamples
 
 
@@ -48,7 +49,7 @@ class QuestionInputs:
         family: Family,
         training: bool = False,
     ) -> Job[TrainingExamples]:
-        windows = yield from cut_windows(items, tokenizer, self.recipe)
+        windows = yield from cut_windows(items, tokenizer, self.recipe, training)
         framer = Framer(tokenizer, family, self.recipe, training)
         return QuestionWindows(items, windows, framer, self.recipe)
 

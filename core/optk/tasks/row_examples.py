@@ -3,16 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import pairwise
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optk.batch import Example, Integers
+from optk.data.encoded import encode_all
 from optk.data.rows import Row
 from optk.data.tokenizer import Tokenizer
-from optk.events import Job, Note, Progress
+from optk.events import Job, Note
 from optk.metrics.rows import row_scores
 from optk.metrics.scores import Scores
 from optk.recipe import Recipe
@@ -21,7 +22,6 @@ from optk.tasks.fine_tuning import Framer
 from optk.tasks.task import Totals
 
 Settings = TypeVar("Settings", bound=RowTask)
-_GROUP = 10_000
 
 
 class RowExamples(ABC, Generic[Settings]):
@@ -49,17 +49,10 @@ class RowExamples(ABC, Generic[Settings]):
 
     def tokenize(self, tokenizer: Tokenizer) -> Job[None]:
         texts = list(dict.fromkeys(text for row in self.rows for text in self.texts(row)))
-        counts = np.zeros(tokenizer.size, np.int64)
-        for done in range(0, len(texts), _GROUP):
-            yield Progress("Tokenizing rows", done, len(texts))
-            group = texts[done : done + _GROUP]
-            encoded = tokenizer.encode(group)
-            ends = np.cumsum([len(ids) for ids in encoded]).tolist()
-            flat = np.fromiter(chain.from_iterable(encoded), np.int32, ends[-1])
-            counts += np.bincount(flat, minlength=len(counts))
-            spans = zip(group, [0, *ends], ends, strict=False)
-            self.ids |= {text: flat[start:end] for text, start, end in spans}
-        yield Progress("Tokenizing rows", len(texts), len(texts))
+        flat, starts, _ = yield from encode_all(texts, tokenizer, keep=self.framer.training)
+        spans = zip(texts, pairwise(starts.tolist()), strict=True)
+        self.ids = {text: flat[start:end] for text, (start, end) in spans}
+        counts = np.bincount(flat, minlength=tokenizer.size)
         yield from tokenizer.check_coverage(counts, self.recipe.tokenizer.max_unknown)
         for lengths, cut in self.lay_out(tokenizer):
             self._counts["sequences"] += len(lengths)

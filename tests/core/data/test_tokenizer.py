@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optk.data.corpus import read_corpus, read_text
+from optk.data.encoded import encode_all
 from optk.data.store import TokenStore, even_windows, sentence_windows, tokenize
 from optk.data.tokenizer import BERT_TOKENS, load_tokenizer
 from optk.data.tokenizer_training import _learn, train_tokenizer
@@ -134,7 +135,7 @@ def test_interrupted_tokenizing_leaves_no_cache_that_looks_whole():
 def test_windows_lose_no_token_and_stay_within_a_document(documents, size):
     ends = np.cumsum([0, *map(sum, documents)])
     sentences = np.cumsum([0, *(length for document in documents for length in document)])
-    store = TokenStore(np.arange(ends[-1]), ends, sentences, None)
+    store = TokenStore(str(documents), np.arange(ends[-1]), ends, sentences, None)
     for windows in (even_windows(store, size), sentence_windows(store, size)):
         assert [at for start, end in windows for at in range(start, end)] == list(range(ends[-1]))
         assert all(0 < b - a <= size and not any((a < ends) & (ends < b)) for a, b in windows)
@@ -178,3 +179,11 @@ def test_an_english_vocabulary_takes_curly_quotes_but_not_korean_or_chinese(name
     ):
         with pytest.raises(InputError, match="cannot read this text"):
             check(text)
+
+
+def test_cached_encodings_are_the_tokenizers_own_and_follow_the_texts(trained, monkeypatch):
+    monkeypatch.setattr("optk.data.encoded._WORTH_KEEPING", 0)
+    for texts in (["Ada sails", "", " to Oslo"], ["Ada", " sails", " to Oslo"]) * 2:
+        found = finish(encode_all(texts, trained, keep=True, with_offsets=True))
+        assert [found.ids[found.of(n)].tolist() for n in range(3)] == trained.encode(texts)
+        assert found.offsets[-1, 1] == len(" to Oslo")

@@ -22,7 +22,8 @@ from optk.run.saved import recipe_for
 from optk.tasks.fine_tuning import Framer
 from optk.tasks.question_answering import best_spans
 from optk.tasks.question_source import read_question_source
-from optk.tasks.question_windows import QuestionWindows, cut_windows
+from optk.tasks.question_windows import QuestionWindows
+from optk.tasks.sliding import cut_windows
 from optk.tasks.task import Totals
 from samples import (
     letters_vocabulary,

@@ -1,0 +1,64 @@
+"""Many short texts' tokens, end to end. A large training set's are kept in the cache."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optk.batch import Integers
+from optk.data.cache import cached
+from optk.data.tokenizer import Tokenizer
+from optk.events import Job, Progress
+
+_GROUP = 4000  # texts handed to the tokenizer's threads at once
+_WORTH_KEEPING = 200_000  # characters
+
+
+class Encoded(NamedTuple):
+    ids: Integers  # [tokens]
+    starts: Integers  # [texts + 1]
+    offsets: Integers  # [tokens, 2], in characters of each one's own text; empty unless asked for
+
+    def of(self, number: int) -> slice:
+        return slice(self.starts[number], self.starts[number + 1])
+
+
+def encode_all(
+    texts: Sequence[str], tokenizer: Tokenizer, keep: bool, with_offsets: bool = False
+) -> Job[Encoded]:
+    if not keep or sum(map(len, texts)) < _WORTH_KEEPING:
+        return (yield from _encode(texts, tokenizer, with_offsets))
+
+    def build(folder: Path) -> Job[None]:
+        encoded = yield from _encode(texts, tokenizer, with_offsets)
+        for name, array in zip(Encoded._fields, encoded, strict=True):
+            np.save(folder / name, array)
+
+    contents = hashlib.sha256(np.fromiter(map(len, texts), np.int64).tobytes())
+    contents.update("".join(texts).encode())
+    inputs = [contents.hexdigest(), tokenizer.definition, with_offsets]
+    folder = yield from cached("encoded", inputs, build)
+    return Encoded(*(np.load(folder / f"{name}.npy") for name in Encoded._fields))
+
+
+def _encode(texts: Sequence[str], tokenizer: Tokenizer, with_offsets: bool) -> Job[Encoded]:
+    ids: list[Integers] = [np.zeros(0, np.int32)]
+    offsets: list[Integers] = [np.zeros((0, 2), np.int32)]
+    lengths = [0]
+    for done in range(0, len(texts), _GROUP):
+        yield Progress("Tokenizing", done, len(texts))
+        group = texts[done : done + _GROUP]
+        if with_offsets:
+            own_ids, own_offsets = zip(*tokenizer.encode_with_offsets(group), strict=True)
+            ids += own_ids
+            offsets += own_offsets
+            lengths += map(len, own_ids)
+        else:
+            listed = tokenizer.encode(group)
+            ids.append(np.fromiter(chain.from_iterable(listed), np.int32))
+            lengths += map(len, listed)
+    yield Progress("Tokenizing", len(texts), len(texts))
+    return Encoded(np.concatenate(ids), np.cumsum(lengths), np.concatenate(offsets))
