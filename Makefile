@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint
+.PHONY: demo test docs lint
 
 # Pretrain, fine-tune and evaluate. Once .venv exists, it needs no network.
 demo: DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -16,6 +16,10 @@ demo: $(INSTALLED)
 # Arguments for pytest go in ARGS: make test ARGS='-m download'
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+# The table of recipe keys, from the schema.
+docs: $(INSTALLED)
+	$(BIN)/python docs/write_keys.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -11,11 +11,12 @@ from rich.console import Console
 from optk.errors import InputError
 from optk.events import Job
 from optk.recipe import Recipe, load_recipe, shipped_recipes
+from optk.recipe.json_schema import json_schema
 from optk.recipe.keys import flatten, suggest
 from optk.recipe.loading import check_task_name, parse_setting
 from optk.recipe.tasks import GLUE
 from optk.run.usual import suited_recipe
-from optk.storage import check_run_folder, is_run_folder
+from optk.storage import check_run_folder, is_run_folder, to_json
 from optk_cli import comparing, results, using
 from optk_cli.arguments import Dev, DryRun, Json, Model, Out, Ranks, RecipeName, Resume, Settings
 from optk_cli.display import Display
@@ -34,7 +35,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog="Example: optk pretrain --data books/")
 def optk(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -152,10 +153,16 @@ def resume(
 @app.command(epilog="Example: optk recipes bert-tiny > mine.yaml")
 def recipes(
     name: Annotated[str | None, typer.Argument(help="Print this one, to copy.")] = None,
+    schema: Annotated[
+        bool, typer.Option("--schema", help="Print a JSON Schema for editors.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """List the shipped recipes, or print one."""
     with command():
+        if schema:
+            print(to_json(json_schema(), indent=2))
+            return
         if name is not None:
             shipped = shipped_recipes()
             if name not in shipped:

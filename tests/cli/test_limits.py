@@ -27,7 +27,7 @@ def refusal(line):
         (LAUGHS, "counting its aliases"),
         ("data: &a {train: *a}", "counting its aliases"),
         ("seed: " + "[" * 30 + "]" * 30, "levels deep"),
-        ("# " + "x" * 20_000_000, "over 20 MB"),
+        ("# " + "x" * 5_000_000, "over 5 MB"),
         ("extends: ./r.yaml", "extends itself"),
     ],
     ids=range(5),

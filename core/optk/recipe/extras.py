@@ -4,26 +4,30 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from optk.recipe.fields import Count, Name, Positive, Section, Word
+from optk.recipe.fields import Count, Name, Positive, Section, Word, key
 
 
 class NoiseSettings(Section):
-    eta: Positive = 1e-10
-    gamma: Annotated[float, Field(ge=0)] = 0.55
+    eta: Positive = key(1e-10, "η in σ² = η / (1 + t)^γ")
+    gamma: Annotated[float, Field(ge=0)] = key(0.55, "γ in the same")
 
 
 class StoppingSettings(Section):
-    patience: Count = 3
-    metric: Name | None = None
+    patience: Count = key(3, "evaluations without a better score")
+    metric: Name | None = key(None, "unset, the task's first")
 
 
 class CurriculumSettings(Section):
-    difficulty: Literal["length", "rarity", "loss", "column"] = "length"
-    model: Name | None = None
-    column: Word | None = None
-    pacing: Literal["linear", "sqrt", "step"] = "sqrt"
-    start: Annotated[float, Field(gt=0, le=1)] = 0.1  # the share of examples at first
-    until: Annotated[float, Field(gt=0, le=1)] = 0.5  # the share of the run after which all are
+    difficulty: Literal["length", "rarity", "loss", "column"] = key(
+        "length", "what makes an example hard"
+    )
+    model: Name | None = key(None, "the language model, for `loss`")
+    column: Word | None = key(None, "its name, for `column`")
+    pacing: Literal["linear", "sqrt", "step"] = key("sqrt", "how the share of examples grows")
+    start: Annotated[float, Field(gt=0, le=1)] = key(0.1, "the share of examples at first")
+    until: Annotated[float, Field(gt=0, le=1)] = key(
+        0.5, "the share of the run after which all are drawn from"
+    )
 
     @model_validator(mode="after")
     def _has_its_source(self) -> Self:
@@ -33,9 +37,9 @@ class CurriculumSettings(Section):
 
 
 class ExtrasSettings(Section):
-    gradient_noise: NoiseSettings | None = None
-    early_stopping: StoppingSettings | None = None
-    curriculum: CurriculumSettings | None = None
+    gradient_noise: NoiseSettings | None = key(None, "add annealed noise to the gradient")
+    early_stopping: StoppingSettings | None = key(None, "end when the dev score stalls")
+    curriculum: CurriculumSettings | None = key(None, "take easy examples first")
 
     @property
     def column(self) -> str | None:

@@ -27,3 +27,8 @@ Words: TypeAlias = Annotated[list[Word], ONE_OR_A_LIST]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+def key(default: Any, meaning: str) -> Any:
+    """Its meaning goes into the JSON Schema, and from there into the manual."""
+    return Field(default, description=meaning)

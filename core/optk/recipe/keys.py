@@ -18,9 +18,10 @@ _SECTIONS: Mapping[str, Sequence[type[Section]]] = {"task": list(TASK_SETTINGS.v
     for name, field in Recipe.model_fields.items()
     if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
 }
+KINDS = {**_SECTIONS, **_SWITCHES}  # the classes that hold each section's keys
 KEYS = ["seed"] + [
     f"{section}.{key}"
-    for section, kinds in {**_SECTIONS, **_SWITCHES}.items()
+    for section, kinds in KINDS.items()
     for key in dict.fromkeys(key for kind in kinds for key in kind.model_fields)
 ]
 # Setting the first takes away an earlier second.

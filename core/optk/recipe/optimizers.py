@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, field_validator, model_validator
 
-from optk.recipe.fields import Name, Positive, Section, Share
+from optk.recipe.fields import Name, Positive, Section, Share, key
 
 
 class Usual(NamedTuple):
@@ -54,20 +54,24 @@ def usual_for(name: object) -> Usual:
 def foreign_keys(name: object) -> set[str]:
     """What a recipe tuned for AdamW sets that means something else to this optimizer."""
     keys, scale = usual_for(name)
-    foreign = {key for key in _ADAMW if keys.get(key) != _ADAMW[key]}
-    return {f"optimizer.{key}" for key in foreign | ({"lr"} if scale != 1 else set())}
+    foreign = {each for each in _ADAMW if keys.get(each) != _ADAMW[each]}
+    return {f"optimizer.{each}" for each in foreign | ({"lr"} if scale != 1 else set())}
 
 
 class OptimizerSettings(Section):
-    name: Name = "adamw"
-    lr: Positive = 1e-4
-    body_lr: Positive | None = None
-    betas: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = None
-    gamma: Share | None = None
-    eps: Positive | None = None
-    weight_decay: Annotated[float, Field(ge=0)] = 0
-    clip: Positive | None = 1.0
-    options: dict[str, Any] = {}  # more arguments, for a library's class or the user's own
+    name: Name = key("adamw", "a rule, or a class by its import path; it brings its own defaults")
+    lr: Positive = key(1e-4, "the peak rate")
+    body_lr: Positive | None = key(
+        None, "the peak rate of the pretrained layers, if not the head's"
+    )
+    betas: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = key(
+        None, "β₁ and β₂ of Adam's family"
+    )
+    gamma: Share | None = key(None, "γ of the rules that have one")
+    eps: Positive | None = key(None, "ε of the rules that have one")
+    weight_decay: Annotated[float, Field(ge=0)] = key(0, "decoupled; not on biases and gains")
+    clip: Positive | None = key(1.0, "the largest gradient norm, or `null`")
+    options: dict[str, Any] = key({}, "more arguments for a class from outside optk")
 
     @property
     def imported(self) -> bool:
@@ -80,7 +84,7 @@ class OptimizerSettings(Section):
         if not isinstance(given, dict):
             return given
         usual = usual_for(given.get("name", "adamw")).keys
-        return usual | {key: v for key, v in given.items() if v is not None or key == "clip"}
+        return usual | {k: v for k, v in given.items() if v is not None or k == "clip"}
 
     @field_validator("name")
     @classmethod

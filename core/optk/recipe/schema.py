@@ -5,7 +5,18 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from optk.recipe.extras import ExtrasSettings
-from optk.recipe.fields import Count, Layers, Name, Paths, Positive, Section, Share, Word, Words
+from optk.recipe.fields import (
+    Count,
+    Layers,
+    Name,
+    Paths,
+    Positive,
+    Section,
+    Share,
+    Word,
+    Words,
+    key,
+)
 from optk.recipe.optimizers import OptimizerSettings
 from optk.recipe.tasks import TaskSettings
 
@@ -22,75 +33,103 @@ SAMPLE = "sample"  # in place of a path: the questions that ship with optk
 
 
 class BenchmarkSettings(Section):
-    name: Name | None = None
-    hub: Name | None = None
-    config: Name | None = None
-    train: Name | None = None  # globs for the official files, within their folder
-    dev: Name | None = None
-    columns: Words = []  # of official TSV files that have no header
-    parts: Words = []  # words in the dev files' paths; each part is also scored on its own
-    submit: Literal["names", "numbers"] = "names"
+    name: Name | None = key(None, "the run's title, and the folder to look for within `--data`")
+    hub: Name | None = key(None, "the data set that `datasets` loads when there is no `--data`")
+    config: Name | None = key(None, "that data set's configuration")
+    train: Name | None = key(None, "a glob for the official training files")
+    dev: Name | None = key(None, "a glob for the official dev files")
+    columns: Words = key([], "all names, for official TSV files without a header")
+    parts: Words = key([], "words in the dev files' paths; each part is also scored apart")
+    submit: Literal["names", "numbers"] = key("names", "the labels in GLUE's submission form")
 
 
 class ModelSettings(Section):
     SIZES: ClassVar = ("layers", "hidden", "heads", "feed_forward", "positions")
 
-    name: Name
-    pretrained: bool | None = None
-    layers: Layers | None = None
-    hidden: Count | None = None
-    heads: Count | None = None
-    feed_forward: Count | None = None
-    positions: Count | None = None
-    dropout: Share | None = None
-    norm: Literal["layer", "batch"] | None = None
-    init_std: Positive = 0.02
+    name: Name = Field(description="a preset, a hub name or a folder")
+    pretrained: bool | None = key(
+        None, "load weights; unset, true except when pretraining a preset"
+    )
+    layers: Layers | None = key(
+        None, "replaces a preset's, unless it is pretrained; so do the next four"
+    )
+    hidden: Count | None = key(None, "the width")
+    heads: Count | None = key(None, "unset, hidden / 64")
+    feed_forward: Count | None = key(None, "unset, 4 x hidden, which a GPT always has")
+    positions: Count | None = key(None, "unset, 512 or `data.max_length` if that is more")
+    dropout: Share | None = key(None, "also on attention weights; unset, the model's, or 0.1")
+    norm: Literal["layer", "batch"] | None = key(
+        None, "`batch` is for BERT only; unset, the model's"
+    )
+    init_std: Positive = key(0.02, "of new matrices and embeddings")
 
 
 class TokenizerSettings(Section):
-    path: Name | None = None
-    vocab_size: Annotated[int, Field(ge=300)] = 30_000  # 256 pieces are single bytes
-    max_unknown: Annotated[float, Field(ge=0, le=1)] = 0.12
+    path: Name | None = key(None, "a model, a `tokenizer.json` or a BERT `vocab.txt`")
+    vocab_size: Annotated[int, Field(ge=300)] = key(
+        30_000, "of a trained tokenizer; unused if the model brings one"
+    )
+    max_unknown: Annotated[float, Field(ge=0, le=1)] = key(
+        0.12, "refuse text with a larger share of unknown words"
+    )
 
 
 class DataSettings(Section):
-    train: Paths = []
-    dev: Paths = []
-    max_length: Annotated[int, Field(ge=8)] = 128
-    holdout: Share = 0.05
-    max_train: Count | None = None
-    max_dev: Count | None = None
-    document: Literal["file", "line", "block"] = "file"
-    text_column: Word | None = None
-    pair_column: Word | None = None
-    label_column: Word | None = None
-    choice_columns: Words = []
-    columns: Words = []  # for a file without a header
-    separator: Literal["comma", "semicolon", "tab", "bar"] | None = None
-    decimal_comma: bool = False
-    sheet: Word | None = None
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    train: Paths = key([], "files, folders or globs")
+    dev: Paths = key([], "the same, to score on")
+    max_length: Annotated[int, Field(ge=8)] = key(128, "tokens in a sequence")
+    holdout: Share = key(0.05, "the share to hold out when there is no dev data")
+    max_train: Count | None = key(
+        None, "use this many rows, questions or windows, chosen at random"
+    )
+    max_dev: Count | None = key(None, "the same, for the dev data")
+    document: Literal["file", "line", "block"] = key("file", "a `block` lies between blank lines")
+    text_column: Word | None = key(None, "unset, the obvious one")
+    pair_column: Word | None = key(None, "the second text; unset, the obvious one")
+    label_column: Word | None = key(None, "unset, the obvious one")
+    choice_columns: Words = key([], "unset, the obvious ones")
+    columns: Words = key([], "all names, for a file without a header")
+    separator: Literal["comma", "semicolon", "tab", "bar"] | None = key(
+        None, "unset, it is detected"
+    )
+    decimal_comma: bool = key(False, "read the target `1,234` as 1.234")
+    sheet: Word | None = key(None, "of a workbook that has several")
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = key(
+        "utf-8", "for files without a byte-order mark"
+    )
 
 
 class TrainSettings(Section):
-    steps: Count | None = None
-    epochs: Positive | None = None
-    batch_size: Count | Literal["full"] = 32
-    batch_tokens: Count | None = None
-    order: Literal["shuffled", "file"] = "shuffled"
-    token_budget: Count | None = None
-    lanes: Annotated[int, Field(gt=0, le=64)] | None = None
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
-    compile: Literal["auto"] | bool = "auto"
-    activation_checkpointing: bool = False
-    parallel: Literal["ddp", "fsdp"] = "ddp"
-    deterministic: bool = False
-    tensorboard: bool = False
-    log_every: Count = 10
-    eval_every: Count | None = None
-    save_every: Count | None = None
-    keep_checkpoints: Count = 2
+    steps: Count | None = key(None, "setting it clears `epochs`")
+    epochs: Positive | None = key(None, "setting it clears `steps`; with neither, one epoch")
+    batch_size: Count | Literal["full"] = key(
+        32, "rows or windows in a step, over all ranks and micro-batches"
+    )
+    batch_tokens: Count | None = key(None, "the batch size in tokens instead")
+    order: Literal["shuffled", "file"] = key("shuffled", "`file` keeps examples as they come")
+    token_budget: Count | None = key(None, "tokens in a micro-batch; unset, what fits the device")
+    lanes: Annotated[int, Field(gt=0, le=64)] | None = key(
+        None, "parts of a micro-batch that a CPU runs side by side; unset, 1 or 2"
+    )
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = key(
+        "auto", "`cpu`, `cuda` or `cuda:N`"
+    )
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = key(
+        "auto", "`auto` is bf16 or else fp16 where the hardware has it"
+    )
+    compile: Literal["auto"] | bool = key("auto", "`auto` compiles on a GPU from 2,000 steps")
+    activation_checkpointing: bool = key(False, "run each block twice, and keep only its input")
+    parallel: Literal["ddp", "fsdp"] = key(
+        "ddp", "how several ranks hold the model: whole, or in shares"
+    )
+    deterministic: bool = key(False, "on a GPU, only kernels that repeat bit for bit")
+    tensorboard: bool = key(False, "log to `tensorboard/` in the run folder too")
+    log_every: Count = key(10, "steps between lines of `metrics.jsonl`")
+    eval_every: Count | None = key(
+        None, "steps; unset, each epoch or each tenth of `steps`; and at the end"
+    )
+    save_every: Count | None = key(None, "steps between checkpoints; unset, ten minutes")
+    keep_checkpoints: Count = key(2, "the newest to keep, beside the best")
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -100,13 +139,17 @@ class TrainSettings(Section):
 
 
 class ScheduleSettings(Section):
-    name: Literal["linear", "cosine", "constant", "inverse-sqrt", "wsd"] = "linear"
-    warmup: Annotated[float, Field(ge=0)] = 0.1  # a share of the run below 1, else steps
-    decay: Annotated[float, Field(gt=0, le=1)] = 0.2  # the share of a wsd run that decays
+    name: Literal["linear", "cosine", "constant", "inverse-sqrt", "wsd"] = key(
+        "linear", "how the rate falls after the warm-up"
+    )
+    warmup: Annotated[float, Field(ge=0)] = key(0.1, "below 1 a share of the run, else steps")
+    decay: Annotated[float, Field(gt=0, le=1)] = key(0.2, "the share of a `wsd` run that decays")
 
 
 class Recipe(Section):
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = key(
+        0, "decides first weights, order, masks, dropout and subsets"
+    )
     task: Annotated[TaskSettings, Field(discriminator="name")]
     benchmark: BenchmarkSettings = BenchmarkSettings()
     model: ModelSettings

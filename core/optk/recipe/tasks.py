@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, TypeAlias, get_args
 
 from pydantic import Field, field_validator
 
-from optk.recipe.fields import ONE_OR_A_LIST, Count, Positive, Section, Word, Words
+from optk.recipe.fields import ONE_OR_A_LIST, Count, Positive, Section, Word, Words, key
 
 Weight: TypeAlias = Annotated[float, Field(ge=0)]
 _SOME = Field(min_length=1)
@@ -12,13 +12,17 @@ _SOME = Field(min_length=1)
 
 class CausalLMSettings(Section):
     pretraining: ClassVar[bool] = True
-    name: Literal["causal-lm"] = "causal-lm"
+    name: Literal["causal-lm"] = key(
+        "causal-lm", "a pretraining or fine-tuning task; or a benchmark, which brings its own keys"
+    )
 
 
 class MaskingSettings(Section):
     pretraining: ClassVar[bool] = True
-    mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.15
-    whole_words: bool = False
+    mask_rate: Annotated[float, Field(gt=0, le=1)] = key(
+        0.15, "the share of tokens to predict; at least one, never a special one"
+    )
+    whole_words: bool = key(False, "mask all pieces of a word together")
 
 
 class MaskedLMSettings(MaskingSettings):
@@ -27,19 +31,23 @@ class MaskedLMSettings(MaskingSettings):
 
 class NextSentenceSettings(MaskingSettings):
     name: Literal["mlm-nsp"] = "mlm-nsp"
-    negatives: Literal["anywhere", "same-document"] = "anywhere"
+    negatives: Literal["anywhere", "same-document"] = key(
+        "anywhere", "where a wrong B comes from; a short document's comes from anywhere"
+    )
 
 
 class FineTuningSettings(Section):
     pretraining: ClassVar[bool] = False
-    lm_weight: Weight = 0.5  # of GPT-1's auxiliary language-model loss
+    lm_weight: Weight = key(0.5, "the weight of GPT-1's auxiliary language-model loss")
 
 
 class QuestionSettings(FineTuningSettings):
     lm_weight: Weight = 0  # question answering is not in GPT-1's paper
-    max_question: Count = 64
-    max_answer: Count = 30
-    doc_stride: Count = 128
+    max_question: Count = key(64, "tokens; also at most half of a window")
+    max_answer: Count = key(30, "tokens")
+    doc_stride: Count = key(
+        128, "the step between windows; less if they would overlap by under an answer"
+    )
 
 
 class SquadSettings(QuestionSettings):
@@ -48,23 +56,25 @@ class SquadSettings(QuestionSettings):
 
 class Squad2Settings(QuestionSettings):
     name: Literal["squad2"] = "squad2"
-    threshold: float = 0  # "no answer" must outscore the best span by more than this
+    threshold: float = key(0, "no answer must outscore the best span by more; training tunes it")
 
 
 class RowSettings(FineTuningSettings):
     """A task on the rows of a table. Training fills in what it finds there."""
 
-    found_columns: dict[str, list[str]] = {}
+    found_columns: dict[str, list[str]] = key(
+        {}, "unusual column names that training found, for `eval` and `predict`"
+    )
 
 
 class TextSettings(RowSettings):
-    pair: bool | None = None
-    symmetric: bool = False  # GPT-1 reads both orders of the pair
+    pair: bool | None = key(None, "whether a row has two texts; unset, from the data")
+    symmetric: bool = key(False, "GPT-1 reads a pair in both orders")
 
 
 class NamedLabels(RowSettings):
-    labels: Words = []  # in the order of the model's outputs
-    numbered: Words = []  # the names of labels that files give as 0, 1, 2...
+    labels: Words = key([], "in the order of the model's outputs; unset, from the data")
+    numbered: Words = key([], "the names of labels that files give as 0, 1, 2...")
 
     @field_validator("labels", "numbered")
     @classmethod
@@ -78,9 +88,11 @@ class ClassifySettings(NamedLabels, TextSettings):
     name: Literal["classify"] = "classify"
     metrics: Annotated[
         list[Literal["macro_f1", "accuracy", "f1", "mcc", "loss"]], _SOME, ONE_OR_A_LIST
-    ] = ["macro_f1"]
-    class_weights: Literal["balanced"] | dict[Word, Positive] | None = None
-    multi_label: bool = False
+    ] = key(["macro_f1"], "shown first; the first picks the best model")
+    class_weights: Literal["balanced"] | dict[Word, Positive] | None = key(
+        None, "`balanced`, or a weight for each name, as in `{spam: 5}`"
+    )
+    multi_label: bool = key(False, "a row may have any number of classes")
 
 
 NumberMetrics: TypeAlias = Annotated[
@@ -90,8 +102,8 @@ NumberMetrics: TypeAlias = Annotated[
 
 class NumberSettings(TextSettings):
     # The model learns (target - center) / spread.
-    center: float | None = None
-    spread: Positive | None = None
+    center: float | None = key(None, "the model learns (target - center) / spread; unset, the mean")
+    spread: Positive | None = key(None, "unset, the targets' deviation")
 
 
 class RegressSettings(NumberSettings):
@@ -109,7 +121,9 @@ class SimilaritySettings(NumberSettings):
 class ChoiceSettings(RowSettings):
     name: Literal["choice"] = "choice"
     metrics: Annotated[list[Literal["accuracy", "loss"]], _SOME, ONE_OR_A_LIST] = ["accuracy"]
-    first_choice: Literal[0, 1] | None = None  # the number by which files name the first choice
+    first_choice: Literal[0, 1] | None = key(
+        None, "the number of the first choice; unset, from the data"
+    )
 
 
 class TagSettings(NamedLabels):

@@ -8,7 +8,7 @@ import yaml
 
 from optk.errors import InputError
 
-LARGEST, _MOST_VALUES, _DEEPEST = 20_000_000, 200_000, 20  # room for long lists of files or labels
+LARGEST, _MOST_VALUES, _DEEPEST = 5_000_000, 100_000, 20  # room for long lists of files or labels
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -56,7 +56,7 @@ def _check_size(text: str | bytes, source: str) -> None:
     """With each alias spelt out, since a few lines of them can stand for billions of values."""
     values, anchored = 0, {}
     opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", _Loader)):
+    for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
             anchored[event.anchor] = _MOST_VALUES  # an alias within it would never end

@@ -1,11 +1,14 @@
+import runpy
 from pathlib import Path
 
+import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from optk.errors import InputError
 from optk.recipe import load_recipe, shipped_recipes, yaml_text
+from optk.recipe.json_schema import json_schema
 from optk.recipe.keys import KEYS, flatten
 from optk.recipe.loading import parse_setting
 
@@ -111,3 +114,35 @@ def test_any_setting_loads_or_is_a_users_error(key, value):
 def test_the_docs_name_every_key_and_every_shipped_recipe():
     page = (Path(__file__).parents[3] / "docs/recipes.md").read_text(encoding="utf-8")
     assert [name for name in [*KEYS, *shipped_recipes()] if f"`{name}`" not in page] == []
+
+
+def test_the_table_of_keys_is_the_schemas():
+    script = runpy.run_path(str(Path(__file__).parents[3] / "docs/write_keys.py"))
+    assert script["rewritten"]() == script["PAGE"].read_text(encoding="utf-8"), "Run `make docs`."
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_the_json_schema_takes_a_recipe_as_typed_and_as_resolved(name):
+    validator = jsonschema.Draft202012Validator(json_schema())
+    validator.validate(yaml_text.parse(shipped_recipes()[name].read_bytes(), name))
+    validator.validate(load_recipe(name, {"extras.curriculum": True}).model_dump())
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("{data: {train: a.txt}, extras: {gradient_noise: true}, task: {labels: [1, no]}}", True),
+        (
+            "{task: {name: mrpc}, optimizer: {name: mine.Rule, clip: null}, train: {steps: 1e6}}",
+            True,
+        ),
+        ("train: {stesp: 3}", False),
+        ("train: {precision: int8}", False),
+        ("model: {dropout: 1.5}", False),
+    ],
+)
+def test_the_json_schema_tells_right_from_wrong(text, right):
+    jsonschema.Draft202012Validator.check_schema(json_schema())
+    assert (
+        jsonschema.Draft202012Validator(json_schema()).is_valid(yaml_text.parse(text, "")) == right
+    )

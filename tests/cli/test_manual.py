@@ -1,0 +1,75 @@
+"""The manual's commands and links, and what a new user sees in a terminal."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from optk_cli.main import app
+from samples import optk, prose, save_reference, travel_rows
+
+ROOT = Path(__file__).parents[2]
+SMALL = {
+    "pretrain": "--set train.steps=4 --set tokenizer.vocab_size=400",
+    "finetune": "--set train.epochs=1",
+    "compare-optimizers": "--set train.steps=4 --trials 1 --seeds 1 --nproc 1",
+}
+
+
+def test_the_walkthroughs_run_as_written_at_a_small_size():
+    Path("books").mkdir()
+    Path("books/a.txt").write_text(prose(900))
+    save_reference("tiny", max_position_embeddings=128)
+    lines = [",".join(row.values()) + "\n" for row in travel_rows("classify")]
+    for name in ("reviews.csv", "new.csv"):
+        Path(name).write_text("".join(["text,label\n", *lines]))
+    page = (ROOT / "docs/walkthroughs.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^optk (.*)", page.replace("--model bert-tiny", "--model tiny"), re.M)
+    for command in commands:
+        small = "" if "winner.yaml" in command else SMALL.get(command.split()[0], "")
+        result = optk(f"{command} {small}")
+        assert result.exit_code == 0, (command, result.stderr)
+    assert len(commands) == 12 and len(Path("answers.csv").read_text().splitlines()) == 25
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("command", ["", *get_command(app).commands])
+def test_each_help_has_an_example(command):
+    assert f"Example: optk {command}" in optk(f"{command} --help").stdout
+
+
+def in_shell(*arguments, **environment):
+    command = [Path(sys.executable).with_name("optk"), *arguments]
+    return subprocess.check_output(command, env=os.environ | environment, text=True)
+
+
+def test_the_shell_completes_a_command_and_the_version_shows():
+    asked = {"_OPTK_COMPLETE": "complete_bash", "COMP_WORDS": "optk pre", "COMP_CWORD": "1"}
+    assert sorted(in_shell(**asked).split()) == ["predict", "pretrain"]
+    assert re.fullmatch(r"optk \d+\.\d+\.\d+\n", in_shell("--version"))
+
+
+def test_a_narrow_terminal_without_colour_loses_no_recipe(monkeypatch):
+    monkeypatch.setattr(
+        "optk_cli.results.sys", type("", (), {"stdout": type("", (), {"isatty": lambda: True})})
+    )
+    for name, value in {"COLUMNS": "40", "NO_COLOR": "1", "FORCE_COLOR": "1"}.items():
+        monkeypatch.setenv(name, value)
+    shown = optk("recipes").stdout
+    assert not re.search(r"\x1b\[[\d;]*[349]\d", shown) and "story-cloze" in shown
+    assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 40
