@@ -11,7 +11,7 @@ from rich.console import Console
 from optk.compare.variants import USUAL_OPTIMIZERS, make_variants, parse_variations
 from optk.events import Job
 from optk.recipe import Recipe
-from optk.recipe.keys import Keys, flatten
+from optk.recipe.keys import Keys, merged
 from optk.recipe.loading import check_task_name
 from optk.recipe.optimizers import OPTIMIZERS
 from optk.recipe.tasks import TASK_SETTINGS
@@ -77,7 +77,7 @@ def compare_optimizers(
         def load(more: Keys) -> Recipe:
             return display.follow(suited_recipe(name, *overrides, more))
 
-        base, insisted = load({}), {k: v for each in overrides for k, v in flatten(each).items()}
+        base, insisted = load({}), merged(overrides)
         variants = make_variants(load, names, parse_variations(vary or []), insisted)
         from optk.compare import comparison
 

@@ -12,7 +12,7 @@ from optk.errors import InputError
 from optk.events import Job
 from optk.recipe import Recipe, load_recipe, shipped_recipes
 from optk.recipe.json_schema import json_schema
-from optk.recipe.keys import flatten, suggest
+from optk.recipe.keys import merged, suggest
 from optk.recipe.loading import check_task_name, parse_setting
 from optk.recipe.tasks import GLUE
 from optk.run.usual import suited_recipe
@@ -142,7 +142,7 @@ def resume(
         check_run_folder(run)
         overrides = [parse_setting(setting) for setting in settings or []]
         loaded = load_recipe(run / "recipe.yaml", *overrides)
-        if loaded.optimizer.imported and not any("optimizer.name" in flatten(o) for o in overrides):
+        if loaded.optimizer.imported and "optimizer.name" not in merged(overrides):
             raise InputError(
                 f"This run uses the optimizer {loaded.optimizer.name}, and optk runs no code on a "
                 f"folder's word. If you trust it, add --set optimizer.name={loaded.optimizer.name}"

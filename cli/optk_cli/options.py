@@ -5,7 +5,7 @@ from pathlib import Path
 from optk.errors import InputError
 from optk.events import Job
 from optk.recipe import shipped_recipes
-from optk.recipe.keys import Keys, flatten
+from optk.recipe.keys import Keys, merged
 from optk.recipe.loading import parse_setting
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import ModelSettings
@@ -42,7 +42,7 @@ def as_overrides(
 
 def usual_pretraining(overrides: list[Keys]) -> Job[str]:
     """The shipped recipe that fits the task or the model asked for."""
-    keys = {key: value for each in overrides for key, value in flatten(each).items()}
+    keys = merged(overrides)
     model = str(keys.get("model.name", ""))
     if model and (keys.get("model.pretrained") or model not in PRESETS):
         from optk.model.folder import open_model

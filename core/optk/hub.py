@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -27,9 +28,9 @@ def fetch(
         # One request without retries: the download functions retry a silent hub for minutes.
         info = huggingface_hub.HfApi().repo_info(name, repo_type=kind, timeout=PATIENCE_SECONDS)
     except Exception as error:  # the client's HTTP library, and so its errors, differ by version
-        cached = _cached(name, kind)
-        if cached and choose([str(path.relative_to(cached)) for path in cached.rglob("*")]):
-            return cached
+        for cached in _cached(name, kind):
+            if choose([str(path.relative_to(cached)) for path in cached.rglob("*")]):
+                return cached
         raise InputError(_explain(name, error, remedy)) from error
 
     files = choose([sibling.rfilename for sibling in getattr(info, "siblings", None) or []])
@@ -74,7 +75,7 @@ def _download(name: str, kind: str, file: str) -> Job[Path]:
     outcome: Future[str] = Future()
 
     class SilentBar(tqdm):  # type: ignore[misc]
-        def __init__(self, **options: Any) -> None:
+        def __init__(self, name: object = None, **options: Any) -> None:
             super().__init__(**options | {"file": io.StringIO(), "disable": False})
             bars.append(self)
 
@@ -92,7 +93,8 @@ def _download(name: str, kind: str, file: str) -> Job[Path]:
     return Path(outcome.result())
 
 
-def _cached(name: str, kind: str) -> Path | None:
+def _cached(name: str, kind: str) -> list[Path]:
+    """Its snapshots, the current one first. That may hold a newer commit's settings alone."""
     import huggingface_hub
 
     try:
@@ -101,14 +103,17 @@ def _cached(name: str, kind: str) -> Path | None:
             name, repo_type=kind, local_files_only=True, ignore_patterns="*"
         )
     except (OSError, ValueError):
-        return None
-    return Path(folder)
+        return []
+    return [
+        Path(folder),
+        *sorted(Path(folder).parent.iterdir(), key=os.path.getmtime, reverse=True),
+    ]
 
 
 def _explain(name: str, error: Exception, remedy: str) -> str:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
-        cause = f"HTTP {status}: misspelt, private or not served"
+        cause = f"HTTP {status}: misspelt, not served, or private or gated, which needs HF_TOKEN"
     else:
         cause = str(error).partition("\n")[0] or type(error).__name__
     return f"Could not get {name} from the Hugging Face Hub ({cause}). {remedy}"

@@ -90,6 +90,20 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
+def read_log(run: Path) -> list[dict[str, Any]]:
+    """The lines of metrics.jsonl, but for a last one that a crash cut short."""
+    path, records = run / "metrics.jsonl", []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+        record = None
+        with suppress(ValueError):
+            record = json.loads(line)
+        if isinstance(record, dict) and "kind" in record and isinstance(record.get("step"), int):
+            records.append(record)
+        elif line.strip():
+            raise InputError(f"{path}, line {number} is damaged. Remove that line.")
+    return records
+
+
 def to_json(value: Any, indent: int | None = None) -> str:
     """Strict JSON, which has no NaN or infinity: they become null."""
     return json.dumps(finite(value), indent=indent)

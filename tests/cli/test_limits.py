@@ -29,8 +29,10 @@ def refusal(line):
         ("seed: " + "[" * 30 + "]" * 30, "levels deep"),
         ("# " + "x" * 5_000_000, "over 5 MB"),
         ("extends: ./r.yaml", "extends itself"),
+        ("{train: {steps: 5}, train.steps: 9}", "train.steps is given twice"),
+        ("seed: !!bool maybe", "r.yaml"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_recipe_past_a_limit_is_refused(text, cause):
     Path("r.yaml").write_text(text)
@@ -50,7 +52,7 @@ def test_a_long_chain_of_recipes_is_refused_and_ordinary_aliases_work():
     [
         ("model.hidden=1048576", "GB"),
         ("model.positions=1e12", "GB"),
-        ("tokenizer.vocab_size=1e12", "GB"),
+        ("tokenizer.vocab_size=1e12", "tokenizer.vocab_size"),
         ("model.layers=1e9", "model.layers"),
     ],
 )

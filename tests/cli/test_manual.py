@@ -1,16 +1,21 @@
 """The manual's commands and links, and what a new user sees in a terminal."""
 
+import io
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 from typer.main import get_command
 
+from optk.events import Stepped
+from optk_cli.display import Display
 from optk_cli.main import app
-from samples import optk, prose, save_reference, travel_rows
+from samples import as_json, optk, prose, save_reference, travel_rows, write_rows
 
 ROOT = Path(__file__).parents[2]
 SMALL = {
@@ -65,11 +70,31 @@ def test_the_shell_completes_a_command_and_the_version_shows():
 
 
 def test_a_narrow_terminal_without_colour_loses_no_recipe(monkeypatch):
-    monkeypatch.setattr(
-        "optk_cli.results.sys", type("", (), {"stdout": type("", (), {"isatty": lambda: True})})
-    )
+    terminal = SimpleNamespace(stdout=SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("optk_cli.results.sys", terminal)
     for name, value in {"COLUMNS": "40", "NO_COLOR": "1", "FORCE_COLOR": "1"}.items():
         monkeypatch.setenv(name, value)
     shown = optk("recipes").stdout
     assert not re.search(r"\x1b\[[\d;]*[349]\d", shown) and "story-cloze" in shown
     assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 40
+
+
+def test_odd_labels_stay_text_in_the_report_and_mask_is_a_word_to_a_classifier():
+    save_reference("tiny", max_position_embeddings=128)
+    labels = ["<script>", "$x$"]
+    write_rows("a.jsonl", [{"text": f"a {n}", "label": labels[n % 2]} for n in range(20)])
+    as_json("finetune --task classify --model tiny --data a.jsonl --out run")
+    page = Path("run/report.html").read_text()
+    assert "&lt;script&gt;" in page and "$x$" in page and "<script>" not in page
+    typed, spelt = (as_json(f"predict run --text '{text}'") for text in ("[MASK]", "[ mask ]"))
+    assert typed["probabilities"] == spelt["probabilities"]
+
+
+def test_redirected_output_gets_a_plain_line_only_now_and_then(monkeypatch):
+    clock = iter(range(10**6))  # a second passes with each look at it
+    monkeypatch.setattr("optk_cli.display.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    output = io.StringIO()
+    Display(Console(file=output)).follow(
+        Stepped(n, 200, 2.5, 0.1, 1, 9, 1, False) for n in range(99)
+    )
+    assert 4 <= output.getvalue().count("\n") <= 8 and "\x1b" not in output.getvalue()

@@ -12,9 +12,10 @@ from optk.compare.entrant import Entrant
 from optk.compare.ranking import Standing, mean_curve, rank
 from optk.data.cells import inert
 from optk.recipe import yaml_text
+from optk.recipe.paths import anchored
 from optk.report.page import shown, write_page
 from optk.report.plots import Chart, Line
-from optk.run.plan import Plan, anchored
+from optk.run.plan import Plan
 from optk.storage import write_json, write_text
 
 _LONG_RUN = 10**8  # tokens

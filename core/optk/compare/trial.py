@@ -9,12 +9,12 @@ from optk.compare.variants import Variant
 from optk.errors import Diverged
 from optk.events import Evaluated, Job, Stepped, finish
 from optk.recipe import Recipe, revise
-from optk.run.learners import make_learner, make_order
+from optk.run.learners import make_course, make_learner
 from optk.run.plan import Plan, make_plan
 from optk.storage import finite
 from optk.tasks.task import Splits
 from optk.training import loop
-from optk.training.checkpoints import RunState
+from optk.training.state import RunState
 
 _BLOWN_UP = 3  # times the first steps' loss
 _RECENT = 10  # steps
@@ -72,7 +72,7 @@ def run_trial(trial: Trial, plans: Plans) -> Outcome:
     plan = replace(plan, recipe=revise(plan.recipe, own))
     learner, state = finish(make_learner(plan)), RunState()
     splits = Splits(plan.splits.train, judge.splits.dev)
-    course = loop.Course(splits, finish(make_order(plan)), plan.steps, judge.task)
+    course = replace(finish(make_course(plan)), splits=splits, judge=judge.task)
     curve, losses, diverged = [], [], False
     try:
         for event in loop.train(learner, course, state, lambda: None, Event()):

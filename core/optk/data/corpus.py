@@ -1,14 +1,13 @@
 """The text of a run: which files, and which part of them is held out."""
 
-import json
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from optk.data.builtin_text import builtin_text
 from optk.data.cache import cached
 from optk.data.documents import TEXT_KINDS, Passage, read_passages
 from optk.data.files import digest, find_files, kind_of
@@ -148,7 +147,7 @@ def read_text(names: Sequence[str], settings: DataSettings) -> Job[Text]:
 def _find(names: Sequence[str]) -> Job[dict[str, Path]]:
     if not names:
         yield Note("No data was given: using the English reference text that ships in Python.")
-        folder = yield from cached("python-text", sys.version, _write_python_text)
+        folder = yield from builtin_text()
         names = [str(folder)]
     paths, passed = find_files(names, TEXT_KINDS)
     if passed:
@@ -195,19 +194,3 @@ def _word_end(text: str, position: int) -> int:
         return max(position, 0)
     space = _SPACE.search(text, position, position + 100)
     return space.start() if space else len(text) if len(text) - position < 100 else position
-
-
-def _write_python_text(folder: Path) -> Job[None]:
-    """Its topics repeat each other at length, which would leak into the held-out part."""
-    from pydoc_data.topics import topics
-
-    yield from ()
-    seen = set()
-    with (folder / "python.jsonl").open("w", encoding="utf-8") as file:
-        for topic in topics.values():
-            fresh = []
-            for paragraph in re.sub(r"(?m)^\W{4,}?$", "", topic).split("\n\n"):
-                if (words := " ".join(paragraph.split())) not in seen:
-                    seen.add(words)
-                    fresh.append(words)
-            file.write(json.dumps({"text": "\n\n".join(fresh)}) + "\n")

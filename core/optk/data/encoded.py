@@ -38,7 +38,8 @@ def encode_all(
             np.save(folder / name, array)
 
     contents = hashlib.sha256(np.fromiter(map(len, texts), np.int64).tobytes())
-    contents.update("".join(texts).encode())
+    for text in texts:
+        contents.update(text.encode())
     inputs = [contents.hexdigest(), tokenizer.definition, with_offsets]
     folder = yield from cached("encoded", inputs, build)
     return Encoded(*(np.load(folder / f"{name}.npy") for name in Encoded._fields))

@@ -25,11 +25,6 @@ def grouped(values: Iterable[Any], dtype: DTypeLike) -> Iterator[Array]:
         yield part
 
 
-def write_array(path: Path, parts: Iterable[Array]) -> None:
-    with path.open("wb") as file:
-        file.writelines(part.tobytes() for part in parts)
-
-
 def mapped(path: Path, dtype: DTypeLike) -> Array:
     if path.stat().st_size == 0:  # which cannot be mapped
         return np.zeros(0, dtype)

@@ -11,7 +11,7 @@ from optk.batch import Integers
 from optk.data.cache import cached
 from optk.data.corpus import Text
 from optk.data.documents import split_sentences
-from optk.data.spool import grouped, mapped, pieces, write_array
+from optk.data.spool import grouped, mapped, pieces
 from optk.data.tokenizer import Tokenizer
 from optk.events import Job, Progress, finish
 
@@ -113,6 +113,7 @@ def sentence_windows(store: TokenStore, size: int) -> Integers:
 def _kept_windows(inputs: object, parts: Iterator[Integers]) -> Integers:
     def build(folder: Path) -> Job[None]:
         yield from ()
-        write_array(folder / "edges", parts)
+        with (folder / "edges").open("wb") as file:
+            file.writelines(part.tobytes() for part in parts)
 
     return mapped(finish(cached("windows", inputs, build)) / "edges", np.int64).reshape(-1, 2)

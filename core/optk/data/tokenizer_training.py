@@ -110,6 +110,7 @@ def _counted_lines(units: Counter[str], size: int) -> Iterable[str]:
     for unit, count in units.items():
         for character in unit:
             characters[character] += count
+    del characters["\u2585"]  # SentencePiece drops a line that holds its mark for the unknown
     room = (size - _FIXED_PIECES) * 3 // 4
     kept = "".join(character for character, _ in characters.most_common(room))
     run = re.compile(f"[▁{re.escape(kept)}]{{1,{_LONGEST_WORD}}}")

@@ -86,7 +86,7 @@ class GroupedAttention:
         self.groups: list[_Group] = []
         layouts = []
         used = 0
-        for members, length in _group_by_length(lengths, heads):
+        for members, length in _group_by_length(lengths, heads, 64 if like.is_cuda else 1):
             position = np.arange(length)
             padded = position >= lengths[members, None, None]  # [sequences, 1, length]
             rows = (starts[members, None, None] + position) * heads + np.arange(heads)[:, None]
@@ -123,14 +123,15 @@ class GroupedAttention:
         return output
 
 
-def _group_by_length(lengths: Integers, heads: int) -> Iterator[tuple[list[int], int]]:
+def _group_by_length(lengths: Integers, heads: int, room: int) -> Iterator[tuple[list[int], int]]:
+    """`room` multiplies the limits, for a GPU, which wants few and large products."""
     rounded = (lengths + -lengths % _LENGTH_STEP).tolist()
     members: list[int] = []
     longest = waste = 0
     for sequence in np.argsort(-lengths, kind="stable").tolist():
         waste += heads * (longest**2 - rounded[sequence] ** 2)
-        full = (len(members) + 1) * heads * longest**2 > _GROUP_SCORES
-        if members and (full or waste > _GROUP_WASTE):
+        full = (len(members) + 1) * heads * longest**2 > room * _GROUP_SCORES
+        if members and (full or waste > room * _GROUP_WASTE):
             yield members, longest
             members = []
         if not members:

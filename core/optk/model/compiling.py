@@ -39,9 +39,15 @@ def compile_blocks(body: Transformer, tokens: int) -> str | None:
         return str(error).strip().partition("\n")[0]
     for block in body.blocks:
         block.after_attention = partial(run, block)  # type: ignore[assignment, arg-type]
-    if flash_fits(body.architecture, inputs[0]) and not body.recompute:
+    if flash_fits(body.architecture, inputs[0]) and not body.recompute and _graphs_fit(body):
         body.through_blocks = GraphedBlocks(body)  # type: ignore[method-assign]
     return None
+
+
+def _graphs_fit(body: Transformer) -> bool:
+    """Each of some forty graphs keeps a gradient of all blocks."""
+    memory: int = torch.cuda.get_device_properties(body.tokens.weight.device).total_memory
+    return 40 * sum(each.nbytes for each in body.blocks.parameters()) < memory // 4
 
 
 class GraphedBlocks:
@@ -70,6 +76,7 @@ class GraphedBlocks:
     def capture(self, stack: nn.Module, x: Tensor, edges: Tensor) -> nn.Module:
         """Graphs may share memory, since one micro-batch's passes end before the next begin."""
         self._pool = self._pool or torch.cuda.graph_pool_handle()
+        torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)  # none accumulates
         samples = x.detach().clone().requires_grad_(), edges.clone()
         with torch.random.fork_rng([x.device]):  # a resumed run captures at other steps
             graphed: nn.Module = torch.cuda.make_graphed_callables(stack, samples, pool=self._pool)  # type: ignore[call-overload]

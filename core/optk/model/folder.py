@@ -1,13 +1,11 @@
 """Model folders in the Hugging Face format: finding, reading and writing them."""
 
-import pickle
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -63,7 +61,9 @@ class ModelFolder:
                     stored |= torch.load(folder / file, map_location="cpu", weights_only=True)
                 else:
                     stored |= load_file(folder / file)
-            except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+            except (MemoryError, PermissionError):
+                raise
+            except Exception as error:  # a cut pickle raises almost any type
                 raise InputError(
                     f"{folder / file} is damaged, or holds more than plain weights. "
                     "Fetch or save it again."
@@ -121,5 +121,10 @@ def write_model(
 def _weight_files(names: list[str]) -> list[str]:
     for pattern in _WEIGHTS:
         if found := [name for name in names if "/" not in name and Path(name).match(pattern)]:
+            if len({name.rpartition("-of-")[2] for name in found}) > 1:
+                raise InputError(
+                    f"The shards {', '.join(sorted(found))} are of more than one save. Remove "
+                    "those that the model's index.json does not name."
+                )
             return sorted(found)
     return []

@@ -62,6 +62,7 @@ def _padding(tokens: int, like: Tensor) -> int:
 def _logits(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
     # Each chunk passes over the whole matrix's gradient, so it must not be much smaller than that.
     size = max(_FEWEST_ROWS, (1 << 27 if x.is_cuda else 1 << 21) // len(matrix))
+    size = min(size, 4096) if x.dtype == torch.float16 else size  # or its sums could overflow
     for start in range(0, len(x), size):
         rows = slice(start, start + size)
         yield rows, product(x[rows], matrix, bias)

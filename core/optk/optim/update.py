@@ -91,7 +91,12 @@ class Update:
 
     def load_state(self, tensors: Mapping[str, Tensor], other: Mapping[str, Any]) -> None:
         device = next(iter(self._parts.values())).device
-        placed = {key: tensor.to(device) for key, tensor in tensors.items()}
+        # Unless it is fused, a rule of torch's keeps its counters on the host.
+        fused = any(optimizer.defaults.get("fused") for optimizer in self.optimizers)
+        placed = {
+            key: x.to(device) if fused or not key.endswith(("/step", "/mu_product")) else x
+            for key, x in tensors.items()
+        }
         values = {key: value for key, value in placed.items() if key.count("/") == 1}
         values |= {key: _decode(value, placed) for key, value in other.items()}
         slots = self._slots()

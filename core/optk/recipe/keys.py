@@ -44,6 +44,10 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Keys:
     return keys
 
 
+def merged(layers: Iterable[Mapping[str, Any]]) -> Keys:
+    return {key: value for layer in layers for key, value in flatten(layer).items()}
+
+
 def nest(keys: Keys) -> dict[str, Any]:
     values: dict[str, Any] = {"task": {}, "model": {}}
     for key, value in sorted(keys.items(), key=lambda item: item[0].count(".")):

@@ -1,6 +1,7 @@
 """From a recipe's name or file, through `extends` and overrides, to a checked `Recipe`."""
 
 import reprlib
+from collections import Counter
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -87,6 +88,9 @@ def _layers(path: Path, children: tuple[Path, ...]) -> list[Keys]:
         raise InputError(f"{path} must hold keys and values, such as `extends: bert-tiny`.")
     parent = values.pop("extends", None)
     refuse_unknown(flatten(values), str(path))
+    given = Counter(key for name, value in values.items() for key in flatten({name: value}))
+    if twice := [key for key, count in given.items() if count > 1]:
+        raise InputError(f"{path}: the key {twice[0]} is given twice; keep one.")
     values = _Shipped(values) if path in shipped_recipes().values() else values
     if parent is None:
         return [values]

@@ -66,7 +66,7 @@ class ModelSettings(Section):
 
 class TokenizerSettings(Section):
     path: Name | None = key(None, "a model, a `tokenizer.json` or a BERT `vocab.txt`")
-    vocab_size: Annotated[int, Field(ge=300)] = key(
+    vocab_size: Annotated[int, Field(ge=300, le=10**7)] = key(
         30_000, "of a trained tokenizer; unused if the model brings one"
     )
     max_unknown: Annotated[float, Field(ge=0, le=1)] = key(

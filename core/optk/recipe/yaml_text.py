@@ -47,7 +47,9 @@ def parse(text: str | bytes, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: {error.problem}") from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # a wrong value under a tag such as !!bool may raise any type
         cause = str(error).partition("\n")[0]
         raise InputError(f"{source} is not YAML in UTF-8 or UTF-16: {cause}") from error
 

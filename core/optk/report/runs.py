@@ -1,16 +1,14 @@
 """The curves of one run, or of several laid over each other."""
 
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from optk.errors import InputError
 from optk.report.page import shown, write_page
 from optk.report.plots import Chart, Line
-from optk.storage import check_run_folder, read_json
+from optk.storage import check_run_folder, read_json, read_log
 
 _MOST_POINTS = 400  # in a line; more are averaged in runs
 
@@ -21,7 +19,7 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
         check_run_folder(run)
     short = [run.absolute().name for run in runs]
     names = short if len(set(short)) == len(short) else [str(run) for run in runs]
-    logs = dict(zip(names, map(_read_log, runs), strict=True))
+    logs = dict(zip(names, map(read_log, runs), strict=True))
 
     def chart(kind: str, key: str, title: str) -> Chart:
         return Chart("step", title, [_line(name, log, kind, key) for name, log in logs.items()])
@@ -52,14 +50,6 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
     recipe = (runs[0] / "recipe.yaml").read_text(encoding="utf-8") if len(runs) == 1 else ""
     drawn = [each for each in charts if any(line.x for line in each.lines)] or charts[:1]
     write_page(out, ", ".join(names), table, drawn, recipe=recipe)
-
-
-def _read_log(run: Path) -> list[dict[str, Any]]:
-    lines = (run / "metrics.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
-    try:
-        return [json.loads(line) for line in lines if line.endswith("}\n")]
-    except ValueError as error:
-        raise InputError(f"{run / 'metrics.jsonl'} is damaged: {error}") from error
 
 
 def _line(name: str, log: list[dict[str, Any]], kind: str, key: str) -> Line:

@@ -5,7 +5,7 @@ from optk.optim.schedules import warmup_steps
 from optk.recipe.optimizers import usual_for
 from optk.run.plan import Plan
 from optk.training import hardware, ranks
-from optk.training.checkpoints import RunState
+from optk.training.state import RunState
 
 
 def announce(plan: Plan, done: int) -> Job[None]:

@@ -1,29 +1,20 @@
 """How hard each training example is, for a run that takes the easy ones first."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from optk.batch import Example, Integers, Targets, micro_batches, pack
+from optk.batch import Integers
 from optk.data.cache import cached
 from optk.data.order import Use, generator
 from optk.data.spool import mapped, permutation, pieces, spooled
 from optk.errors import InputError
 from optk.events import Job, Note, Progress
-from optk.model.folder import open_model
-from optk.model.vocabulary import token_losses
-from optk.recipe import revise
 from optk.recipe.extras import CurriculumSettings
-from optk.recipe.tasks import MaskedLMSettings
-from optk.run.plan import Plan, machine_choices
-from optk.run.saved import load_network, recipe_for
-from optk.run.start import find_start
-from optk.tasks import task_for
-from optk.tasks.masking import Masker
+from optk.run.frozen_losses import frozen_losses
+from optk.run.plan import Plan
 
 _PHASE = "Ranking the examples"
 
@@ -61,7 +52,8 @@ def _measured(plan: Plan, settings: CurriculumSettings) -> Job[NDArray[np.float6
     def build(folder: Path) -> Job[None]:
         values: Iterator[float] = map(len, _texts(plan))
         if by_loss:
-            values = yield from _language_model_losses(plan, name)
+            texts = (plan.start.tokenizer.decode(tokens.tolist()) for tokens in _texts(plan))
+            values = yield from frozen_losses(plan, name, texts)
         elif settings.difficulty == "rarity":
             values = _rarities(plan)
         assert plan.splits.train
@@ -72,8 +64,9 @@ def _measured(plan: Plan, settings: CurriculumSettings) -> Job[NDArray[np.float6
                     yield Progress(_PHASE, done, len(plan.splits.train))
 
     # A folder's model may be trained again under the same name.
-    saved = sorted(Path(name).glob("**/model.safetensors")) if by_loss else []
-    model = [name, [path.stat().st_mtime_ns for path in saved]] if by_loss else None
+    saved = [*Path(name).glob("*.*"), *Path(name).glob("model/*")] if by_loss else []
+    stamps = sorted((path.name, path.stat().st_mtime_ns) for path in saved)
+    model = [name, stamps, recipe.train.precision] if by_loss else None
     examples = recipe.model_dump(
         include={"task", "benchmark", "data", "seed"}, exclude={"data": {"train", "dev"}}
     )
@@ -102,43 +95,3 @@ def _rarities(plan: Plan) -> Iterator[float]:
         np.add.at(counts, tokens, 1)
     surprise = -np.log(counts.clip(1) / counts.sum())
     return (surprise[t].sum() / max(len(t), 1) for t in _texts(plan))
-
-
-def _language_model_losses(plan: Plan, name: str) -> Job[Iterator[float]]:
-    """Each example's mean token loss, with its text read through that model's own tokenizer."""
-    causal = (yield from open_model(name)).architecture.causal
-    recipe = yield from recipe_for(name, "causal-lm" if causal else "mlm")
-    start = yield from find_start(recipe)
-    recipe = revise(recipe, {"train.precision": plan.recipe.train.precision})
-    recipe = revise(recipe, machine_choices(recipe, start.architecture, 0, plan.device))
-    network = yield from load_network(start, task_for(recipe.task), recipe, plan.device)
-    tokenizer, length = start.tokenizer, recipe.data.max_length
-    assert recipe.train.token_budget and plan.splits.train
-
-    def examples() -> Iterator[Example]:
-        texts = (plan.start.tokenizer.decode(tokens.tolist()) for tokens in _texts(plan))
-        masker = None if causal else Masker(tokenizer, MaskedLMSettings())
-        random = generator(0, Use.CURRICULUM)
-        while group := list(islice(texts, 1000)):
-            for ids in tokenizer.encode(group):
-                if masker:
-                    cls, sep = map(tokenizer.special, ("cls_token", "sep_token"))
-                    tokens, targets = masker(np.array([cls, *ids[: length - 2], sep]), random)
-                else:
-                    tokens = np.array(ids[:length] or [0])
-                    targets = Targets(np.arange(len(tokens) - 1), tokens[1:])
-                yield Example(tokens, {"tokens": targets})
-
-    @torch.inference_mode()
-    def means(chosen: list[Example]) -> list[float]:
-        batch = pack(chosen, plan.device)
-        rows, labels = batch.targets["tokens"]
-        x, bias = network.body(batch, rows), None
-        if not causal:
-            head = network.heads["masked_lm"]
-            x, bias = head(x), head.get_parameter("bias")
-        losses = token_losses(x, network.body.tokens.weight, bias, labels).cpu()
-        sizes = [len(example.targets["tokens"].labels) for example in chosen]
-        return [own.mean().nan_to_num().item() for own in losses.split(sizes)]
-
-    return chain.from_iterable(map(means, micro_batches(examples(), recipe.train.token_budget)))

@@ -1,29 +1,24 @@
 """A run folder: claiming it, and the files in it."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.events import Evaluated, Job, Note, Stepped, finish
-from optk.model.folder import write_model
-from optk.model.trained import Trained
 from optk.recipe import Recipe, yaml_text
 from optk.storage import (
     PARTIAL,
     is_run_folder,
     read_json,
+    read_log,
     remove_partial_files,
     to_json,
-    write_json,
     write_text,
 )
 from optk.tasks.task import Hashes
@@ -39,6 +34,10 @@ class RunFolder:
     @property
     def recipe_file(self) -> Path:
         return self.path / "recipe.yaml"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "metrics.jsonl"
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -99,11 +98,9 @@ class RunFolder:
         """Record the recipe, and drop all that was logged after the step to go on from."""
         remove_partial_files(self.path)
         self.checkpoints.set_aside_after(step)
+        kept = [line for line in read_log(self.path) if line["step"] <= step]
         (self.path / "summary.json").unlink(missing_ok=True)  # it marks a finished run
-        log = self.path / "metrics.jsonl"
-        lines = log.read_text(encoding="utf-8").splitlines(keepends=True) if log.exists() else []
-        whole = (line for line in lines if line.endswith("}\n"))
-        write_text(log, "".join(line for line in whole if json.loads(line)["step"] <= step))
+        write_text(self.log_file, "".join(to_json(line) + "\n" for line in kept))
         write_text(self.recipe_file, yaml_text.dump(recipe.model_dump()))
 
     def log(self, event: Stepped | Evaluated) -> None:
@@ -112,31 +109,8 @@ class RunFolder:
         else:
             record = {"kind": "train", **asdict(event)}
             record = {k: value for k, value in record.items() if k != "steps" and value is not None}
-        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+        with self.log_file.open("a", encoding="utf-8") as file:
             file.write(to_json(record) + "\n")
-
-    def export(self, checkpoint: Checkpoint) -> None:
-        """Write `model/`, and the dev predictions that go with it, from a checkpoint."""
-        origin, folder = checkpoint.origin, self.path / "model"
-        architecture = origin.architecture
-        folder.mkdir(exist_ok=True)
-        tokenizer = Tokenizer(origin.tokenizer, origin.special_tokens)
-        tokenizer.save(folder, architecture.positions, segments=architecture.segments > 0)
-        recipe, tuned = origin.recipe, checkpoint.state.best_metrics.get("best_threshold")
-        task = recipe.task.model_copy(update={} if tuned is None else {"threshold": tuned})
-        trained = Trained(
-            task=task,
-            max_length=recipe.data.max_length,
-            benchmark=recipe.benchmark.name,
-            max_unknown=recipe.tokenizer.max_unknown,
-        )
-        weights = checkpoint.tensors("reported") or checkpoint.tensors("weights")
-        write_model(folder, architecture, weights, trained)
-        if checkpoint.state.best_predictions is not None:
-            write_json(self.path / "predictions.json", checkpoint.state.best_predictions)
-
-    def write_summary(self, summary: Mapping[str, Any]) -> None:
-        write_json(self.path / "summary.json", dict(summary))
 
 
 def _is_leftover(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-import sys
+import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -47,17 +47,23 @@ def on_ranks(
 
 @contextmanager
 def _joined(**meeting: Any) -> Iterator[None]:
-    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    nccl = torch.cuda.is_available() and dist.is_nccl_available()
+    together = not nccl  # NCCL waits for all ranks to leave, so one that fails alone must not try
     try:
-        dist.init_process_group(backend, timeout=_PATIENCE, **meeting)
+        dist.init_process_group(
+            "cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE, **meeting
+        )
         yield
+        together = True
     except RuntimeError as error:
         if not isinstance(error, dist.DistError) and "gloo" not in str(error).lower():
             raise
         raise RankLost("Another rank died or cannot be reached, so the run stopped.") from error
     finally:
-        if dist.is_initialized():
+        if dist.is_initialized() and together:
             dist.destroy_process_group()
+        elif dist.is_initialized():
+            dist.distributed_c10d._abort_process_group()
 
 
 @contextmanager
@@ -68,7 +74,7 @@ def _local_ranks(count: int, prepare: Callable[[], None] | None) -> Iterator[dic
     with ExitStack() as held:
         folder = held.enter_context(tempfile.TemporaryDirectory())
         for name in {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"} - os.environ.keys():
-            os.environ[name] = "lo0" if sys.platform == "darwin" else "lo"
+            os.environ[name] = socket.if_indextoname(1)
             held.callback(os.environ.pop, name)
         meeting = {"init_method": Path(folder, "ranks").as_uri(), "world_size": count}
         children = []

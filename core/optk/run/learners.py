@@ -1,4 +1,4 @@
-"""From a plan to what the loop needs: a learner, and the order of its examples."""
+"""From a plan to what the loop needs: a learner, and its course."""
 
 from optk.data.order import Curriculum, Order
 from optk.events import Job, Note, Progress
@@ -6,12 +6,15 @@ from optk.model.compiling import compile_blocks
 from optk.model.network import Network
 from optk.run.curriculum import easiest_first
 from optk.run.plan import Plan
-from optk.training.checkpoints import Checkpoint, restore
+from optk.training.checkpoints import Checkpoint
+from optk.training.hardware import free_memory
 from optk.training.learner import Learner
+from optk.training.loop import Course
 
 
 def make_learner(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Learner]:
     recipe = plan.recipe
+    free_memory(plan.device)
     weights = yield from plan.start.read_weights(recipe.task)
     network = Network(plan.start.architecture, plan.task.heads)
     if weights and (new := network.heads_lacking(weights)):
@@ -19,7 +22,7 @@ def make_learner(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Learne
     network.fill(weights, recipe.seed, recipe.model.init_std)
     learner = Learner(network, plan.task, recipe, plan.device)
     if checkpoint:
-        restore(learner, checkpoint)
+        learner.restore(checkpoint.tensors("optimizer"), checkpoint.state)
     if recipe.train.compile:
         yield Progress("Compiling")
         failure = compile_blocks(network.body, min(recipe.train.token_budget or 0, 4096))
@@ -29,11 +32,12 @@ def make_learner(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Learne
     return learner
 
 
-def make_order(plan: Plan) -> Job[Order]:
+def make_course(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Course]:
     assert plan.splits.train is not None
-    recipe = plan.recipe
+    recipe, size = plan.recipe, plan.batch_size
+    order = Order(len(plan.splits.train), size, recipe.seed, recipe.train.order == "shuffled")
     if settings := recipe.extras.curriculum:
-        ranked = yield from easiest_first(plan)
-        return Curriculum(ranked, plan.batch_size, recipe.seed, settings, plan.steps)
-    shuffled = recipe.train.order == "shuffled"
-    return Order(len(plan.splits.train), plan.batch_size, recipe.seed, shuffled)
+        ranked = checkpoint.ranking() if checkpoint else None
+        ranked = (yield from easiest_first(plan)) if ranked is None else ranked
+        order = Curriculum(ranked, size, recipe.seed, settings, plan.steps)
+    return Course(plan.splits, order, plan.steps, plan.task)

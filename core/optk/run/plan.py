@@ -1,9 +1,7 @@
 """Everything that a job settles before it needs weights: data, tokenizer, shape and hardware."""
 
-import glob
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,8 +13,9 @@ from optk.model.network import Network
 from optk.optim.rules import find_rule
 from optk.recipe import Recipe, revise
 from optk.recipe.optimizers import usual_for
+from optk.recipe.paths import anchored
 from optk.recipe.presets import PRESETS
-from optk.recipe.schema import SAMPLE, TrainSettings
+from optk.recipe.schema import TrainSettings
 from optk.run.resuming import check_same_data
 from optk.run.start import Start, check_family, find_start
 from optk.tasks import task_for
@@ -145,35 +144,3 @@ def machine_choices(
     )
     lanes = settings.lanes or hardware.choose_lanes(architecture, device)
     return {"train.precision": precision, "train.token_budget": budget, "train.lanes": lanes}
-
-
-def anchored(recipe: Recipe) -> Recipe:
-    """The recipe with absolute paths, so that it means the same from any folder."""
-
-    def data_path(name: str) -> str:
-        path = Path(name).expanduser()
-        if path.exists() or path.is_absolute():
-            return str(path.absolute())
-        built_in = name == SAMPLE and not recipe.task.pretraining
-        return name if built_in else str(glob.escape(str(Path.cwd())) / path)
-
-    def model_path(name: str | None) -> str | None:
-        path = Path(name or "").expanduser()
-        return str(path.absolute()) if name and name not in PRESETS and path.exists() else name
-
-    model = recipe.model
-    pretrained = model.pretrained
-    if pretrained is None:
-        pretrained = model.name not in PRESETS or not recipe.task.pretraining
-    curriculum = recipe.extras.curriculum
-    return revise(
-        recipe,
-        {"extras.curriculum.model": model_path(curriculum.model)} if curriculum else {},
-        {
-            "model.name": model_path(model.name),
-            "model.pretrained": pretrained,
-            "tokenizer.path": model_path(recipe.tokenizer.path),
-            "data.train": [data_path(name) for name in recipe.data.train],
-            "data.dev": [data_path(name) for name in recipe.data.dev],
-        },
-    )

@@ -86,3 +86,12 @@ def check_same_data(then: Hashes, now: Hashes, remedy: str) -> None:
             raise InputError(
                 f"The {split} data changed since this run began: {what}. Restore it, or {remedy}."
             )
+
+
+def check_same_split(then: dict[str, int], now: dict[str, int]) -> None:
+    """The same files may be named otherwise, as when a training file is also given as dev."""
+    if then and then != now:
+        raise InputError(
+            f"The data is split otherwise than when this run began: it had {then} examples, and "
+            f"now has {now}. Restore data.train and data.dev, or start a new run."
+        )

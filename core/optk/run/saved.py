@@ -20,7 +20,7 @@ from optk.run.start import Start
 from optk.storage import is_run_folder
 from optk.tasks.task import Task
 from optk.training.hardware import check_fits
-from optk.training.learner import place
+from optk.training.placing import place
 
 _OF_THE_DATA = ("numbered", "metrics", "first_choice", "found_columns")  # not of the model
 

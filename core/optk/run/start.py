@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from optk.data.tokenizer import Tokenizer, load_tokenizer
+from optk.data.tokenizer import Tokenizer
+from optk.data.tokenizer_files import load_tokenizer
 from optk.errors import InputError
 from optk.events import Job, Note
 from optk.model.architecture import Architecture, from_preset
@@ -36,9 +37,7 @@ def find_start(
 ) -> Job[Start]:
     if checkpoint is not None:
         origin = checkpoint.origin
-        return Start(
-            origin.architecture, Tokenizer(origin.tokenizer, origin.special_tokens), checkpoint
-        )
+        return Start(origin.architecture, origin.load_tokenizer(), checkpoint)
     if recipe.model.name in PRESETS and not recipe.model.pretrained:
         assert source is not None
         start = yield from _from_preset(recipe, source)

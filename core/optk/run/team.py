@@ -11,13 +11,15 @@ from typing import Any
 
 from torch import distributed as dist
 
+from optk.data.order import Curriculum
 from optk.errors import Diverged, InputError, RankLost
 from optk.events import Job, Result, Started, finish
 from optk.recipe import Recipe
-from optk.run.learners import make_learner, make_order
+from optk.run.learners import make_course, make_learner
 from optk.run.plan import Plan, make_plan
 from optk.training import loop, ranks
-from optk.training.checkpoints import Checkpoint, RunState, read_checkpoint, snapshot
+from optk.training.checkpoints import Checkpoint, read_checkpoint
+from optk.training.state import RunState
 
 # Ranks wait in this group while one prepares data, which may take many hours.
 _WAITING_ROOM: ContextVar[dist.ProcessGroup | None] = ContextVar("waiting room", default=None)
@@ -39,13 +41,16 @@ def lead(job: Job[Result]) -> Job[Result]:
         _WAITING_ROOM.reset(room)
 
 
-def call(plan: Plan, checkpoint: Checkpoint | None) -> None:
+def call(plan: Plan, course: loop.Course, checkpoint: Checkpoint | None) -> None:
     """Have the others make the same plan, from the cache that this rank has filled."""
     if room := _WAITING_ROOM.get():
         ranks.gathered(_Call(plan.recipe, checkpoint.path.absolute() if checkpoint else None), room)
-        if len(set(marks := ranks.gathered(_mark(plan), room))) > 1:
+        if len(set(marks := ranks.gathered(_mark(plan, course), room))) > 1:
             odd = next(rank for rank, mark in enumerate(marks) if mark != marks[0])
-            raise InputError(f"Rank {odd} finds other data than rank 0 under the same paths.")
+            raise InputError(
+                f"Rank {odd} finds other data than rank 0, or ranks it otherwise. Give all nodes "
+                "the same files, and one OPTK_CACHE."
+            )
 
 
 def follow(stop: Event) -> Job[Any]:
@@ -55,13 +60,13 @@ def follow(stop: Event) -> Job[Any]:
     while isinstance(message := ranks.gathered(None, room)[0], _Call):
         checkpoint = read_checkpoint(message.checkpoint) if message.checkpoint else None
         plan = finish(make_plan(message.recipe, checkpoint=checkpoint))
-        course = loop.Course(plan.splits, finish(make_order(plan)), plan.steps, plan.task)
-        ranks.gathered(_mark(plan), room)
+        course = finish(make_course(plan, checkpoint))
+        ranks.gathered(_mark(plan, course), room)
         learner = finish(make_learner(plan, checkpoint))
         state = checkpoint.state if checkpoint else RunState()
         yield Started(Path())
         try:
-            finish(loop.train(learner, course, state, partial(snapshot, learner, state), stop))
+            finish(loop.train(learner, course, state, partial(learner.snapshot, state), stop))
         except Diverged as error:  # as on every rank, and rank 0 says so
             raise RankLost(str(error)) from error
     return message
@@ -72,7 +77,9 @@ def _waiting_room() -> dist.ProcessGroup:
     return room
 
 
-def _mark(plan: Plan) -> str:
+def _mark(plan: Plan, course: loop.Course) -> str:
     contents = [list(hashes) for hashes in plan.hashes.values()]
     decisive = contents, plan.steps, plan.start.architecture, plan.start.tokenizer.definition
-    return hashlib.sha256(repr(decisive).encode()).hexdigest()
+    mark = hashlib.sha256(repr(decisive).encode())
+    mark.update(course.order.ranked.data if isinstance(course.order, Curriculum) else b"")
+    return mark.hexdigest()

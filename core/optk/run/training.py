@@ -2,45 +2,40 @@
 
 import platform
 from contextlib import ExitStack
-from functools import partial
 from importlib import metadata
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-from optk.data.order import Order
+from optk.data.order import Curriculum
 from optk.errors import InputError
 from optk.events import Evaluated, Job, Note, Saved, Started, Stepped
 from optk.recipe import Recipe, load_recipe
+from optk.recipe.paths import anchored
 from optk.report.runs import write_report
 from optk.run import team, tensorboard
 from optk.run.advice import announce, judge
+from optk.run.exporting import export
 from optk.run.folder import RunFolder, new_run_folder
-from optk.run.learners import make_learner, make_order
-from optk.run.plan import Plan, anchored, make_plan
-from optk.run.resuming import check_not_shorter, continued
-from optk.storage import is_run_folder
+from optk.run.learners import make_course, make_learner
+from optk.run.plan import Plan, make_plan
+from optk.run.resuming import check_not_shorter, check_same_split, continued
+from optk.storage import flush_to_disk, is_run_folder, write_json
 from optk.training import hardware, loop, ranks
-from optk.training.checkpoints import (
-    Checkpoint,
-    Damaged,
-    Origin,
-    RunState,
-    read_checkpoint,
-    save_learner,
-)
+from optk.training.checkpoints import Checkpoint, Damaged, Origin, read_checkpoint
 from optk.training.learner import Learner
+from optk.training.state import RunState
 
 
 def dry_run(recipe: Recipe, out: Path | None = None, resume: bool = False) -> Job[dict[str, Any]]:
     """Check and prepare all but the weights. It writes only to the cache."""
-    plan, _ = yield from _prepare(recipe, out, resume)
+    plan, _ = yield from _prepare(recipe, _to_resume(out, resume))
     return {
         "recipe": plan.recipe.model_dump(),
         "parameters": plan.parameters,
         "steps": plan.steps,
         "batch_size": plan.batch_size,
-        "data": _data_counts(plan),
+        "data": plan.splits.counts(),
     }
 
 
@@ -53,44 +48,54 @@ def train(
     Once `stop` is set, the run finishes its step, saves, and raises `Stopped`.
     """
     with ExitStack() as held:
-        folder = RunFolder(out) if out and resume and is_run_folder(out) else None
-        if folder:
+        if folder := _to_resume(out, resume):
             held.enter_context(folder.claimed())
-        plan, checkpoint = yield from _prepare(recipe, out, resume)
-        order = yield from make_order(plan)
-        team.call(plan, checkpoint)
+        plan, checkpoint = yield from _prepare(recipe, folder)
+        course = yield from make_course(plan, checkpoint)
+        team.call(plan, course, checkpoint)
         learner = yield from make_learner(plan, checkpoint)
         if not folder:  # made only now, so that a mistake leaves nothing behind
             folder = RunFolder(out) if out else new_run_folder(recipe.title)
             held.enter_context(folder.claimed())
             folder.check_unused()
         state = checkpoint.state if checkpoint else RunState()
-        return (yield from _run(plan, learner, order, folder, state, stop or Event()))
+        return (yield from _run(plan, learner, course, folder, state, stop or Event()))
 
 
-def _prepare(recipe: Recipe, out: Path | None, resume: bool) -> Job[tuple[Plan, Checkpoint | None]]:
+def _to_resume(out: Path | None, resume: bool) -> RunFolder | None:
+    if out and resume and is_run_folder(out):
+        return RunFolder(out)
+    if out:
+        RunFolder(out).check_unused()
+    elif resume:
+        raise InputError("--resume needs --out, the folder of the run to go on with.")
+    return None
+
+
+def _prepare(recipe: Recipe, folder: RunFolder | None) -> Job[tuple[Plan, Checkpoint | None]]:
     checkpoint, done = None, 0
     tensorboard.check_installed(recipe)
-    if out and resume and is_run_folder(out):
-        folder = RunFolder(out)
+    if folder:
         checkpoint = yield from folder.newest_checkpoint()
         stored = checkpoint.origin.recipe if checkpoint else load_recipe(folder.recipe_file)
         recipe = continued(anchored(recipe), stored)
         done = checkpoint.state.step if checkpoint else 0
         yield Note(f"Going on from step {done:,}.")
-    elif out:
-        RunFolder(out).check_unused()
-    elif resume:
-        raise InputError("--resume needs --out, the folder of the run to go on with.")
     plan = yield from make_plan(recipe, checkpoint=checkpoint)
     if checkpoint:
+        check_same_split(checkpoint.origin.examples, _examples(plan))
         check_not_shorter(plan.steps, checkpoint.origin.steps)
     yield from announce(plan, done)
     return plan, checkpoint
 
 
 def _run(
-    plan: Plan, learner: Learner, order: Order, folder: RunFolder, state: RunState, stop: Event
+    plan: Plan,
+    learner: Learner,
+    course: loop.Course,
+    folder: RunFolder,
+    state: RunState,
+    stop: Event,
 ) -> Job[dict[str, Any]]:
     tokenizer = plan.start.tokenizer
     origin = Origin(
@@ -100,30 +105,36 @@ def _run(
         tokenizer=tokenizer.definition,
         special_tokens=tokenizer.specials,
         data=plan.hashes,
+        examples=_examples(plan),
     )
     folder.begin(plan.recipe, state.step)
+    if isinstance(order := course.order, Curriculum) and order.settings.difficulty == "loss":
+        folder.checkpoints.keep_ranking(order.ranked)
     yield Started(folder.path)
     exported = False
-    course = loop.Course(plan.splits, order, plan.steps, plan.task)
-    save = partial(save_learner, folder.checkpoints, origin, learner, state)
+
+    def save() -> None:
+        flush_to_disk(folder.log_file)
+        folder.checkpoints.save(state, origin, learner.snapshot(state))
+
     with tensorboard.board(plan.recipe, folder.path, state.step) as log_to_board:
         for event in loop.train(learner, course, state, save, stop):
             if isinstance(event, Evaluated) or (isinstance(event, Stepped) and _logs(plan, event)):
                 folder.log(event)
                 log_to_board(event)
             elif isinstance(event, Saved) and (event.best or state.best_step is None):
-                folder.export(read_checkpoint(folder.checkpoints.path(event.step)))
+                export(folder.path, read_checkpoint(folder.checkpoints.path(event.step)))
                 exported = True
             yield event
     kept = folder.checkpoints.path(state.best_step or state.step)
     if not exported and kept.exists():  # the last process may have died before it wrote the model
         try:
-            folder.export(read_checkpoint(kept).verified())
+            export(folder.path, read_checkpoint(kept).verified())
         except Damaged as error:
             yield Note(f"{error} model/ stays as it was last written.")
     yield from judge(plan, state)
     summary = _summary(plan, state, folder)
-    folder.write_summary(summary)
+    write_json(folder.path / "summary.json", summary)
     write_report([folder.path], folder.path / "report.html")
     return summary
 
@@ -133,13 +144,12 @@ def _logs(plan: Plan, event: Stepped) -> bool:
     return event.skipped or event.step in (1, plan.steps) or event.step % every == 0
 
 
-def _data_counts(plan: Plan) -> dict[str, dict[str, int]]:
-    splits = {"train": plan.splits.train, "dev": plan.splits.dev}
-    return {name: split.counts() for name, split in splits.items() if split is not None}
+def _examples(plan: Plan) -> dict[str, int]:
+    return {name: counts["examples"] for name, counts in plan.splits.counts().items()}
 
 
 def _summary(plan: Plan, state: RunState, folder: RunFolder) -> dict[str, Any]:
-    counts = _data_counts(plan)
+    counts = plan.splits.counts()
     used = {"precision": plan.recipe.train.precision, "ranks": ranks.size()}
     versions = {name: metadata.version(name) for name in ("optk", "torch", "tokenizers", "numpy")}
     return {

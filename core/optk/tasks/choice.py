@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional as F
 
-from optk.batch import Batch, Example, Integers, Targets
+from optk.batch import Batch, Example, Integers, Targets, on_device
 from optk.data.rows import Row
 from optk.data.tokenizer import Tokenizer
 from optk.recipe.tasks import ChoiceSettings
 from optk.tasks.row_examples import RowExamples, fitted, softmax
-from optk.tasks.row_task import row_task
+from optk.tasks.row_task import cross_entropy, row_task
 from optk.tasks.task import Task
 
 _BLANK = re.compile(r"(?<![^\W_])_+(?![^\W_])")  # not the mark within a name such as max_length
@@ -71,10 +70,10 @@ class ChoiceExamples(RowExamples[ChoiceSettings]):
 
 
 def _loss(logits: Tensor, batch: Batch) -> Tensor:
-    offered = torch.from_numpy(np.arange(batch.sizes.max()) < batch.sizes[:, None])
-    scores = logits.new_full(offered.shape, -torch.inf)
-    scores = scores.masked_scatter(offered.to(logits.device), logits)
-    return F.cross_entropy(scores, batch.targets["label"].labels, reduction="sum")
+    offered = np.arange(batch.sizes.max()) < batch.sizes[:, None]
+    places = on_device(np.flatnonzero(offered), logits.device)
+    scores = logits.new_full([offered.size], -torch.inf).index_copy(0, places, logits[:, 0])
+    return cross_entropy(scores.view(offered.shape), batch)
 
 
 def multiple_choice(settings: ChoiceSettings) -> Task:

@@ -17,7 +17,7 @@ from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.recipe.tasks import ClassifySettings, RegressSettings, SimilaritySettings
 from optk.tasks.row_examples import RowExamples, fitted, softmax
-from optk.tasks.row_task import row_task
+from optk.tasks.row_task import cross_entropy, row_task
 from optk.tasks.task import Task
 
 Settings = TypeVar("Settings", bound=ClassifySettings | RegressSettings | SimilaritySettings)
@@ -117,10 +117,6 @@ def _echo(row: Row) -> dict[str, Any]:
     return {"text": row.text} if row.pair is None else {"text": row.text, "pair": row.pair}
 
 
-def _one_class_loss(logits: Tensor, batch: Batch) -> Tensor:
-    return F.cross_entropy(logits, batch.targets["label"].labels, reduction="sum")
-
-
 def _many_classes_loss(logits: Tensor, batch: Batch) -> Tensor:
     weights = batch.targets["label"].labels
     return -(weights * F.logsigmoid(logits) + (weights == 0) * F.logsigmoid(-logits)).mean(1).sum()
@@ -131,7 +127,7 @@ def _squared_error(logits: Tensor, batch: Batch) -> Tensor:
 
 
 def classification(settings: ClassifySettings) -> Task:
-    loss = _many_classes_loss if settings.multi_label else _one_class_loss
+    loss = _many_classes_loss if settings.multi_label else cross_entropy
     return row_task(settings, ClassExamples, loss)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, get_args
 
 from torch import Tensor
+from torch.nn import functional as F
 
 from optk.batch import Batch
 from optk.model.dropout import dropout
@@ -52,3 +53,7 @@ def row_task(
         metrics=tuple(dict.fromkeys([*settings.metrics, *get_args(offered)])),
         inputs=partial(RowInputs, kind),
     )
+
+
+def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
+    return F.cross_entropy(logits, batch.targets["label"].labels, reduction="sum")

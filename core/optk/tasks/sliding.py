@@ -56,9 +56,8 @@ class Windows:
         self._end = end = np.minimum(begin + room[owner], stop[owner])
         self.tokens = int((taken[owner] + end - begin + _SPECIAL_TOKENS).sum())
 
-        self._first, self._last = first, last = _answer_tokens(questions, contexts, context_of)[
-            :, owner
-        ]
+        first, last = _answer_tokens(questions, contexts, context_of)[:, owner]
+        self._first, self._last = first, last
         self._holds = (begin <= first) & (first <= last) & (last < end)
         answered = sum(bool(question.answers) for question in questions)
         self.never_whole = answered - len(np.unique(owner[self._holds]))

@@ -7,15 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional as F
 
-from optk.batch import Batch, Example, Integers, Targets
+from optk.batch import Example, Integers, Targets
 from optk.data.rows import Row
 from optk.data.tokenizer import Tokenizer
 from optk.metrics.classes import entities
 from optk.recipe.tasks import TagSettings
 from optk.tasks.row_examples import RowExamples
-from optk.tasks.row_task import row_task
+from optk.tasks.row_task import cross_entropy, row_task
 from optk.tasks.task import Task
 
 
@@ -92,13 +91,9 @@ def _found(row: Row, tags: list[str]) -> list[dict[str, Any]]:
     return found
 
 
-def _loss(logits: Tensor, batch: Batch) -> Tensor:
-    return F.cross_entropy(logits, batch.targets["label"].labels, reduction="sum")
-
-
 def tagging(settings: TagSettings) -> Task:
     def best(logits: Tensor) -> Tensor:
         """[words, 2]: the best tag's probability and number."""
         return torch.column_stack(logits.softmax(-1).max(-1))
 
-    return row_task(settings, TagExamples, _loss, best)
+    return row_task(settings, TagExamples, cross_entropy, best)

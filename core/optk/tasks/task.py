@@ -68,6 +68,10 @@ class Splits:
     dev: Examples | None  # None when nothing could be held out
     unigram_loss: float | None = None  # on dev, of a model that knows only token frequencies
 
+    def counts(self) -> dict[str, dict[str, int]]:
+        splits = {"train": self.train, "dev": self.dev}
+        return {name: split.counts() for name, split in splits.items() if split is not None}
+
 
 class Source(Protocol):
     """A task's data, read and checked, before a model is fetched or a tokenizer is known."""

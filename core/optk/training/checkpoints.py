@@ -3,41 +3,29 @@
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 import torch
 import xxhash
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from optk.batch import Integers
+from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.model.architecture import Architecture
 from optk.recipe import Recipe
-from optk.storage import write_tensors
+from optk.storage import replacing, write_tensors
 from optk.tasks.task import Hashes
-from optk.training.learner import Learner
+from optk.training.state import RunState
 
+_PREDICTIONS = "predictions/json"  # as a tensor, since a header holds only 100 MB
+_RANKING = "ranking.npy"
 FORMAT_VERSION = 3  # versions 1 and 2 lack only what has a default here
-
-
-@dataclass
-class RunState:
-    """The loop's whole memory, beside weights and optimizer state."""
-
-    step: int = 0
-    tokens: int = 0
-    train_seconds: float = 0.0
-    skipped_in_a_row: int = 0
-    best_step: int | None = None
-    best_metrics: dict[str, float] = field(default_factory=dict)
-    best_predictions: Any = None
-    evaluations_since_best: int = 0
-    stopped_early: bool = False
-    loss_scale: float = 1.0
-    optimizer: dict[str, Any] = field(default_factory=dict)  # what it keeps beside tensors
 
 
 class Origin(BaseModel):
@@ -49,6 +37,10 @@ class Origin(BaseModel):
     tokenizer: str  # the contents of tokenizer.json
     special_tokens: dict[str, str]
     data: Hashes
+    examples: dict[str, int] = {}  # in each split
+
+    def load_tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.tokenizer, self.special_tokens)
 
 
 class Damaged(InputError):
@@ -72,6 +64,10 @@ class Checkpoint:
                 raise Damaged(self.path)
         return self
 
+    def ranking(self) -> Integers | None:
+        path = self.path.with_name(_RANKING)
+        return np.load(path, mmap_mode="r") if path.is_file() else None
+
     def tensors(self, group: str) -> dict[str, Tensor]:
         """`weights`, `optimizer` or perhaps `reported`, copied out of the file."""
         with safe_open(self.path, "pt") as file:
@@ -82,11 +78,15 @@ class Checkpoint:
 def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with safe_open(path, "pt") as file:
-            header = file.metadata() or {}
+            header, names = file.metadata() or {}, file.offset_keys()
+            predicted = (
+                file.get_tensor(_PREDICTIONS).numpy().tobytes() if _PREDICTIONS in names else None
+            )
         version = int(header["format_version"])
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}. It needs a newer optk.")
         state = RunState(**json.loads(header["state"]))
+        state.best_predictions = json.loads(predicted) if predicted else state.best_predictions
         return Checkpoint(path, state, Origin.model_validate_json(header["origin"]))
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise Damaged(path) from error
@@ -111,63 +111,39 @@ class Checkpoints:
         return sorted(self.folder.glob("step-*.safetensors"))
 
     def save(
-        self,
-        state: RunState,
-        origin: Origin,
-        groups: Mapping[str, Mapping[str, Tensor]],
-        keep: int,
+        self, state: RunState, origin: Origin, groups: Mapping[str, Mapping[str, Tensor]]
     ) -> None:
-        """Write one, and only then remove all but the newest `keep` and the best of each."""
+        """Write one, and only then remove all but the newest few and the best of each."""
         self.folder.mkdir(exist_ok=True)
         tensors = {
             f"{group}/{name}": tensor.detach().cpu().contiguous()
             for group, named in groups.items()
             for name, tensor in named.items()
         }
+        predicted = bytearray(json.dumps(state.best_predictions).encode())
+        tensors[_PREDICTIONS] = torch.frombuffer(predicted, dtype=torch.uint8)
         header = {
             "format_version": str(FORMAT_VERSION),
-            "state": json.dumps(asdict(state)),
+            "state": json.dumps(vars(state) | {"best_predictions": None}),
             "origin": origin.model_dump_json(),
         }
         header["checksum"] = _checksum(header, ((key, tensors[key]) for key in sorted(tensors)))
         write_tensors(self.path(state.step), tensors, header)
-        paths, best = self.paths(), set()
+        paths, best, keep = self.paths(), set(), origin.recipe.train.keep_checkpoints
         for path in paths[-keep:]:
             with suppress(Damaged):
                 best.add(self.path(read_checkpoint(path).state.best_step or 0))
         for path in set(paths[:-keep]) - best:
             path.unlink()
 
+    def keep_ranking(self, ranked: Integers) -> None:
+        """For a curriculum that a model ranked, since that model may change or go."""
+        self.folder.mkdir(exist_ok=True)
+        with replacing(self.folder / _RANKING) as scratch:
+            np.save(scratch, ranked)
+
     def set_aside_after(self, step: int) -> None:
         """Those that were passed over as damaged must not push whole ones out."""
         for path in self.paths():
             if path > self.path(step):
                 path.replace(path.with_suffix(".damaged"))
-
-
-def snapshot(learner: Learner, state: RunState) -> dict[str, dict[str, Tensor]]:
-    """A checkpoint's tensors, whole on rank 0. It notes the learner's other values in `state`."""
-    groups = {"weights": learner.weights()}
-    if learner.update.reports_elsewhere:
-        with learner.reported():
-            groups["reported"] = {name: x.detach().clone() for name, x in learner.weights().items()}
-    groups["optimizer"], state.optimizer = learner.update.state()
-    state.loss_scale = learner.loss_scale
-    return {
-        group: {name: learner.gradients.whole(name, own) for name, own in named.items()}
-        for group, named in groups.items()
-    }
-
-
-def save_learner(
-    checkpoints: Checkpoints, origin: Origin, learner: Learner, state: RunState
-) -> None:
-    checkpoints.save(state, origin, snapshot(learner, state), origin.recipe.train.keep_checkpoints)
-
-
-def restore(learner: Learner, checkpoint: Checkpoint) -> None:
-    """All that a learner keeps beside its weights."""
-    stored = checkpoint.tensors("optimizer")
-    own = {name: learner.gradients.own(name, whole) for name, whole in stored.items()}
-    learner.update.load_state(own, checkpoint.state.optimizer)
-    learner.loss_scale = checkpoint.state.loss_scale

@@ -1,5 +1,6 @@
 """Choosing the device, the precision and the way to cut a batch for this machine."""
 
+import gc
 import os
 import platform
 import time
@@ -46,6 +47,13 @@ def memory_of(device: torch.device) -> int:
         return int(torch.cuda.get_device_properties(device).total_memory)
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
     return min(int(psutil.virtual_memory().total), int(limit) if limit.isdigit() else 2**62)
+
+
+def free_memory(device: torch.device) -> None:
+    """Of earlier runs in this process. A CUDA graph that is freed later would break a newer one."""
+    if device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def check_fits(shape: Architecture, device: torch.device, copies: int, shards: int = 1) -> None:
@@ -104,6 +112,7 @@ def choose_token_budget(
         block + architecture.layers * size * hidden if recompute else architecture.layers * block
     )
     if device.type == "cuda":
+        free_memory(device)
         free = torch.cuda.mem_get_info(device)[0] - _STATE_BYTES * parameters
         return max(length, min(free // 2 // token, 65536))
     # On a CPU, more tokens gain nothing, and fewer spend their time on adding gradients.

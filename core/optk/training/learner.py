@@ -23,6 +23,8 @@ from optk.training import ranks
 from optk.training.gradients import Gradients
 from optk.training.hardware import DTYPES, deterministic
 from optk.training.lanes import lanes_for
+from optk.training.placing import place
+from optk.training.state import RunState
 
 _FIRST_SCALE, _SCALE_STEPS = 2.0**14, 1000  # fp16's loss scale doubles after so many steps
 
@@ -32,21 +34,6 @@ class StepResult(NamedTuple):
     gradient_norm: float
     skipped: bool
     noise_norm: float | None = None
-
-
-def place(network: Network, device: torch.device, precision: str) -> dict[str, Tensor]:
-    """Move a network to its device and working precision, and return its fp32 weights.
-
-    Embeddings, norms and small heads stay in fp32, and are their own master weights.
-    """
-    network.to(device).body.precision = DTYPES[precision]
-    # FSDP casts what it shards, and a rank's own rows of that are the master.
-    masters = {p: p.to_local().detach() for p in network.parameters() if hasattr(p, "to_local")}
-    for parameter in network.product_parameters():
-        if parameter.dtype != DTYPES[precision] and parameter not in masters:
-            masters[parameter] = parameter.data
-            parameter.data = parameter.data.to(DTYPES[precision])
-    return {name: masters.get(p, p) for name, p in network.named_parameters()}
 
 
 class Learner:
@@ -107,15 +94,32 @@ class Learner:
             buffer.copy_(before)
         if self.loss_scale > 1 and math.isfinite(loss_value):  # fp16 overflowed: no step is lost
             self.loss_scale /= 2
-            return self.step(examples, step, lr)
+            again = self.step(examples, step, lr)
+            self.loss_scale *= 2 if again.skipped else 1  # then the scale was not the cause
+            return again
         return StepResult(loss_value, norm_value, skipped=True)
 
-    def weights(self) -> dict[str, Tensor]:
-        return self.masters | dict(self.network.named_buffers())
+    def snapshot(self, state: RunState) -> dict[str, dict[str, Tensor]]:
+        """A checkpoint's tensors, whole on rank 0. It notes the other values in `state`."""
+        groups = {"weights": self.masters | dict(self.network.named_buffers())}
+        if self.update.reports_elsewhere:
+            with self.reported():
+                groups["reported"] = {k: x.detach().clone() for k, x in groups["weights"].items()}
+        groups["optimizer"], state.optimizer = self.update.state()
+        state.loss_scale = self.loss_scale
+        return {
+            group: {name: self.gradients.whole(name, own) for name, own in named.items()}
+            for group, named in groups.items()
+        }
+
+    def restore(self, optimizer: dict[str, Tensor], state: RunState) -> None:
+        own = {name: self.gradients.own(name, whole) for name, whole in optimizer.items()}
+        self.update.load_state(own, state.optimizer)
+        self.loss_scale = state.loss_scale
 
     @contextmanager
     def reported(self) -> Iterator[None]:
-        """Within it, the network and `weights` are the model to evaluate and to save."""
+        """Within it, the network and the masters are the model to evaluate and to save."""
         with self.update.reported():
             self._refresh()
             yield

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from optk.events import Evaluated, Job, Note, Progress, Saved, Stepped
 from optk.optim.schedules import rate_factor
 from optk.tasks.task import Examples, Splits, Task, watched
 from optk.training import ranks
-from optk.training.checkpoints import RunState
 from optk.training.evaluation import evaluate
 from optk.training.learner import Learner
+from optk.training.state import RunState
 
 _SAVE_SECONDS = 600  # between checkpoints, unless train.save_every is set
 _MOST_SKIPPED = 10
@@ -60,9 +61,10 @@ def train(
         yield Stepped(step, steps, loss, lr, norm, tokens, seconds, skipped, noise)
         if skipped:
             yield Note(f"Step {step} was skipped: its loss or gradient is not finite.")
-            if state.skipped_in_a_row >= (min(2, steps) if step == steps else _MOST_SKIPPED):
+            at_the_end = min(2, steps) if math.isfinite(loss) else 1
+            if state.skipped_in_a_row >= (at_the_end if step == steps else _MOST_SKIPPED):
                 raise Diverged(
-                    f"{state.skipped_in_a_row} steps in a row were not finite, so the run stopped. "
+                    f"{state.skipped_in_a_row} step(s) in a row were not finite, so the run ended. "
                     "No checkpoint was replaced. Start again with a lower optimizer.lr."
                 )
 
@@ -80,6 +82,7 @@ def train(
             saved_at = time.monotonic()
             yield Saved(step, best)
         if stopping:
+            ranks.anywhere(True)  # no rank may end while the first still saves
             raise Stopped
     if course.splits.dev is not None and state.best_step is None:
         raise Diverged("No dev score was finite. Start again with a lower optimizer.lr.")

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from optk.data.corpus import read_corpus, read_text
 from optk.data.encoded import encode_all
 from optk.data.store import TokenStore, even_windows, sentence_windows, tokenize
-from optk.data.tokenizer import BERT_TOKENS, load_tokenizer
+from optk.data.tokenizer import BERT_TOKENS
+from optk.data.tokenizer_files import load_tokenizer
 from optk.data.tokenizer_training import _learn, train_tokenizer
 from optk.errors import InputError
 from optk.events import finish

@@ -22,7 +22,17 @@ from optk.recipe.schema import ModelSettings
 from optk.run.learners import make_learner
 from optk.run.plan import make_plan
 from optk.run.training import train
-from samples import CPU, DEVICES, assert_same_run, logged, run, small_recipe, stop_after, with_notes
+from samples import (
+    CPU,
+    DEVICES,
+    assert_same_run,
+    logged,
+    run,
+    saved_weights,
+    small_recipe,
+    stop_after,
+    with_notes,
+)
 
 needs_gpu = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
@@ -43,6 +53,7 @@ def test_compiled_blocks_train_like_plain_ones_and_save_the_same_names(story):
     _, notes = with_notes(train(small_recipe("mlm-nsp", story, train__compile=True), Path("fast")))
     assert "uncompiled" not in notes
     assert curves("fast") == pytest.approx(curves("plain"), abs=1e-4)
+    assert saved_weights("fast").keys() == saved_weights("plain").keys()
 
 
 @needs_compiler

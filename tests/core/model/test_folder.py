@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from optk.batch import Example, pack
-from optk.data.tokenizer import load_tokenizer
+from optk.data.tokenizer_files import load_tokenizer
 from optk.errors import InputError
 from optk.events import finish
 from optk.model.folder import open_model
@@ -120,6 +120,15 @@ def test_shards_and_bin_files_load_alike():
     Path(WEIGHTS).unlink()
     torch.save(reference.state_dict(), "model/pytorch_model.bin")
     torch.testing.assert_close([read(), read("shards")], [expected, expected])
+    Path("shards/model-00001-of-00099.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match="more than one save"):
+        read("shards")
+    for zipped in (True, False):
+        torch.save(reference.state_dict(), "whole.bin", _use_new_zipfile_serialization=zipped)
+        for size in (1, 20, 5000):
+            Path("model/pytorch_model.bin").write_bytes(Path("whole.bin").read_bytes()[:size])
+            with pytest.raises(InputError, match="damaged"):
+                read()
 
 
 def test_only_the_output_side_of_a_tie_is_tied_again():

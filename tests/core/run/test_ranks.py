@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from threading import Event
 
@@ -202,6 +203,17 @@ def test_two_torchrun_nodes_give_one_ranks_curve_and_speak_once(story):
     assert [node.returncode for node in nodes] == [0, 0], errors + other_errors
     assert json.loads(first)["steps"] == 6 and not second and "Writing" not in other_errors
     assert curve("two") == pytest.approx(curve("one"), abs=1e-4)
+
+
+def test_a_slow_last_save_is_not_taken_for_a_dead_rank(story, monkeypatch):
+    monkeypatch.setattr("optk.run.launch._GRACE_SECONDS", 1)
+    monkeypatch.setattr("optk.run.launch.os._exit", (exits := []).append)
+    monkeypatch.setattr("optk.run.training.export", lambda *_: time.sleep(3))
+    stop = Event()
+    stop.set()
+    with pytest.raises(Stopped):
+        finish(on_ranks(train(small_recipe("mlm", story), Path("run"), stop=stop), 2, stop))
+    assert not exits
 
 
 def test_a_ranks_own_failure_is_reported(story):

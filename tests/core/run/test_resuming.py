@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
+from safetensors.torch import load_file
 
 from optk.errors import InputError, RunError, Stopped
 from optk.events import Started, Stepped
@@ -99,6 +100,25 @@ def test_changed_data_is_refused_by_name(story):
     story.write_text(prose(120, seed=1))
     with pytest.raises(InputError, match=r"train data changed.*story.txt"):
         run(small_recipe("mlm", story), resume=True)
+
+
+def test_changed_dev_data_or_another_split_of_the_same_files_is_refused(story):
+    Path("dev.txt").write_text(prose(30, seed=2))
+    stop_after(small_recipe("mlm", story, data__dev="dev.txt"), 3)
+    Path("dev.txt").write_text(prose(30, seed=3))
+    with pytest.raises(InputError, match=r"dev data changed.*dev.txt"):
+        run(small_recipe("mlm", story, data__dev="dev.txt"), resume=True)
+    stop_after(small_recipe("mlm", story), 3, "held")
+    with pytest.raises(InputError, match="split otherwise"):
+        run(small_recipe("mlm", story, data__dev=str(story)), "held", resume=True)
+
+
+def test_a_damaged_log_line_is_named_and_nothing_is_lost(story):
+    run(small_recipe("mlm", story))
+    Path("run/metrics.jsonl").write_text("{oops}\n" + Path("run/metrics.jsonl").read_text())
+    with pytest.raises(InputError, match="line 1 is damaged"):
+        run(small_recipe("mlm", story), resume=True)
+    assert Path("run/summary.json").is_file()
 
 
 @pytest.mark.parametrize(
@@ -266,4 +286,6 @@ def test_another_task_gets_a_new_head_on_the_same_body_and_a_line_says_so():
     save_reference("base")
     recipe = small_recipe("squad", write_squad("q.json", travel_questions(9)), model__name="base")
     assert "gets a new head: span" in with_notes(train(recipe, Path("run")))[1]
+    base, name = load_file("base/model.safetensors"), "bert.encoder.layer.0.output.dense.weight"
+    torch.testing.assert_close(saved_weights("run")[name], base[name], atol=0.01, rtol=0)
     assert "new head" not in with_notes(train(revise(recipe, {"model.name": "run"})))[1]

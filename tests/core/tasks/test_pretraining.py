@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from optk.data.tokenizer import load_tokenizer
+from optk.data.tokenizer_files import load_tokenizer
 from optk.errors import InputError
 from optk.events import finish
 from optk.recipe import revise

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from optk.data.corpus import read_text
 from optk.data.questions import Question, read_questions
-from optk.data.tokenizer import BERT_TOKENS, load_tokenizer
+from optk.data.tokenizer import BERT_TOKENS
+from optk.data.tokenizer_files import load_tokenizer
 from optk.data.tokenizer_training import train_tokenizer
 from optk.errors import InputError
 from optk.events import finish

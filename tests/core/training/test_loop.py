@@ -27,6 +27,7 @@ from samples import (
     CPU,
     assert_same_run,
     logged,
+    optk,
     run,
     save_reference,
     saved_weights,
@@ -174,6 +175,24 @@ def test_a_run_that_ends_in_nan_steps_has_failed(story, monkeypatch):
     poison(monkeypatch, {5, 6})
     with pytest.raises(RunError, match="not finite"):
         run(small_recipe("causal-lm", story))
+
+
+def test_weights_that_blew_up_are_no_success_but_exit_1(story):
+    keys = "optimizer.name=sgd optimizer.lr=1e30 train.steps=2 data.holdout=0 schedule.warmup=0"
+    result = optk(
+        f"pretrain gpt-trial --data {story} --out run --set " + " --set ".join(keys.split())
+    )
+    assert (
+        result.exit_code == 1 and "not finite" in result.stderr and not Path("run/model").exists()
+    )
+
+
+def test_a_true_nan_leaves_fp16s_loss_scale_as_it_was(story, monkeypatch):
+    poison(monkeypatch, {1})
+    learner, splits = learner_of(small_recipe("causal-lm", story, train__precision="fp16"))
+    before = learner.loss_scale
+    assert learner.step([splits.train.example(0, None)], 1, 1e-3).skipped
+    assert learner.loss_scale == before > 1
 
 
 def test_each_metric_has_its_direction_and_nan_never_wins():

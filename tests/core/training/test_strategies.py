@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import sys
 import tracemalloc
 from pathlib import Path
@@ -19,13 +20,13 @@ from optk.batch import Example, pack
 from optk.data.order import Curriculum
 from optk.errors import InputError
 from optk.events import finish
-from optk.optim.noise import add_noise
+from optk.optim.noise import draw_noise
 from optk.recipe import revise
 from optk.recipe.extras import CurriculumSettings, NoiseSettings
 from optk.recipe.optimizers import OPTIMIZERS
 from optk.run.curriculum import easiest_first
+from optk.run.learners import make_course, make_learner
 from optk.run.plan import make_plan
-from optk.run.training import make_learner, make_order
 from optk.training import loop
 from samples import (
     CPU,
@@ -142,7 +143,7 @@ def test_a_full_batch_is_not_held_at_once_and_gives_the_same_model(monkeypatch):
     for name, most in (("streamed", 10), ("held", 10**9)):
         monkeypatch.setattr(loop, "_MOST_HELD", most)
         plan = finish(make_plan(recipe))
-        course = loop.Course(plan.splits, finish(make_order(plan)), 1, plan.task)
+        course = finish(make_course(plan))
         learner = finish(make_learner(plan))
         tracemalloc.start()
         next(loop.train(learner, course, loop.RunState(), None, None))
@@ -153,8 +154,8 @@ def test_a_full_batch_is_not_held_at_once_and_gives_the_same_model(monkeypatch):
 
 
 def test_noise_has_the_annealed_variance():
-    gradient = torch.zeros(200_000)
-    norm = add_noise([gradient], NoiseSettings(eta=0.01), step=10, seed=0)
+    random = torch.Generator().manual_seed(0)
+    (gradient,), norm = draw_noise([torch.Size([200_000])], NoiseSettings(eta=0.01), 10, random)
     assert gradient.var().item() == pytest.approx(0.01 / (1 + 9) ** 0.55, rel=0.02)
     assert gradient.norm().item() == pytest.approx(norm, rel=0.01)
 
@@ -200,7 +201,7 @@ def test_all_extras_together_resume_exactly(story):
 
 def test_the_order_of_the_file_can_be_kept(story):
     plan = finish(make_plan(small_recipe("causal-lm", story, train__order="file")))
-    order, count = finish(make_order(plan)), len(plan.splits.train)
+    order, count = finish(make_course(plan)).order, len(plan.splits.train)
     batches = [order.batch(step) for step in range(1, 2 * order.steps_per_epoch + 1)]
     assert np.concatenate(batches).tolist() == [*range(count)] * 2
 
@@ -258,9 +259,21 @@ def test_examples_are_ranked_by_a_frozen_models_loss_which_is_computed_once():
     ids = [torch.tensor([tokenizer(text, add_special_tokens=False).input_ids]) for text in TEXTS]
     expected = np.argsort([reference(x, labels=x).loss.nan_to_num().item() for x in ids]).tolist()
     assert ranked(difficulty="loss", model="judge") == expected
-    Path("judge/config.json").unlink()
-    assert ranked(difficulty="loss", model="judge") == expected
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("optk.run.curriculum.frozen_losses", None)
+        assert ranked(difficulty="loss", model="judge") == expected
     assert sorted(ranked(difficulty="loss")) == [0, 1, 2, 3]  # by the BERT that the run starts from
+
+
+def test_a_curriculum_by_loss_resumes_exactly_without_its_model(story):
+    save_reference("judge", "OpenAIGPTLMHeadModel", spread=0.5)
+    curriculum = {"difficulty": "loss", "model": str(Path("judge").absolute()), "until": 1.0}
+    recipe = small_recipe("causal-lm", story, extras__curriculum=curriculum)
+    run(recipe, "whole")
+    stop_after(recipe, 3)
+    shutil.rmtree("judge")
+    run(recipe, resume=True)
+    assert_same_run("run", "whole")
 
 
 def test_batch_norm_uses_all_real_tokens_and_no_others(story):

@@ -1,0 +1,24 @@
+"""Putting a network on its device, in its working precision."""
+
+import torch
+from torch import Tensor
+
+from optk.model.network import Network
+from optk.training.hardware import DTYPES
+
+_FIRST_SCALE, _SCALE_STEPS = 2.0**14, 1000  # fp16's loss scale doubles after so many steps
+
+
+def place(network: Network, device: torch.device, precision: str) -> dict[str, Tensor]:
+    """Move a network to its device and working precision, and return its fp32 weights.
+
+    Embeddings, norms and small heads stay in fp32, and are their own master weights.
+    """
+    network.to(device).body.precision = DTYPES[precision]
+    # FSDP casts what it shards, and a rank's own rows of that are the master.
+    masters = {p: p.to_local().detach() for p in network.parameters() if hasattr(p, "to_local")}
+    for parameter in network.product_parameters():
+        if parameter.dtype != DTYPES[precision] and parameter not in masters:
+            masters[parameter] = parameter.data
+            parameter.data = parameter.data.to(DTYPES[precision])
+    return {name: masters.get(p, p) for name, p in network.named_parameters()}
