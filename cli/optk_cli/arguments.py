@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from optk.storage import user_path
+
 RecipeName = Annotated[
     list[str] | None,  # more than one is a mistake, which one_recipe explains
     typer.Argument(metavar="[RECIPE]", help="A name from `optk recipes`, or a YAML file."),
@@ -15,7 +17,12 @@ Model = Annotated[
 TrainedModel = Annotated[str, typer.Argument(help="A run folder, a model folder or a hub name.")]
 OwnTask = Annotated[str | None, typer.Option(help="Default: what the model learned.")]
 Dev = Annotated[list[str] | None, typer.Option(help="What to score on. Default: a held-out part.")]
-Out = Annotated[Path | None, typer.Option(help="The run folder. Default: a new one under runs/.")]
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        parser=user_path, metavar="PATH", help="The run folder. Default: a new one under runs/."
+    ),
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run in --out, if any.")]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show the resolved recipe and the counts; train nothing.")
@@ -25,4 +32,6 @@ Settings = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Ranks = Annotated[int, typer.Option(help="Processes that share each step: one for each GPU.")]
+Ranks = Annotated[
+    int, typer.Option(min=1, max=256, help="Processes that share each step: one for each GPU.")
+]

@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 
 from optk.compare.variants import USUAL_OPTIMIZERS, make_variants, parse_variations
+from optk.errors import InputError
 from optk.events import Job
 from optk.recipe import Recipe
 from optk.recipe.keys import Keys, merged
@@ -17,6 +18,7 @@ from optk.recipe.optimizers import OPTIMIZERS
 from optk.recipe.tasks import TASK_SETTINGS
 from optk.report.runs import write_report
 from optk.run.usual import suited_recipe
+from optk.storage import user_path
 from optk_cli import results
 from optk_cli.arguments import Dev, DryRun, Json, Model, RecipeName, Settings
 from optk_cli.display import plain
@@ -48,7 +50,10 @@ def compare_optimizers(
     model: Model = None,
     data: Annotated[list[str] | None, typer.Option(help="What to train on. Repeatable.")] = None,
     dev: Dev = None,
-    out: Annotated[Path | None, typer.Option(help="Default: a new folder under runs/.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(parser=user_path, metavar="PATH", help="Default: a new folder under runs/."),
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Keep the trials in --out.")] = False,
     nproc: Annotated[
         int | None, typer.Option(min=1, help="Trials at a time. Default: one for each core or GPU.")
@@ -61,6 +66,8 @@ def compare_optimizers(
     with command() as display:
         names = [name for name in map(str.strip, (optimizers or "").split(",")) if name]
         names = [name.lower() if name.lower() in OPTIMIZERS else name for name in names]
+        if surface and any([recipe, task, model, data, dev, vary, settings, dry_run, resume]):
+            raise InputError("--surface trains no model, and takes only --optimizers and --out.")
         if surface:
             from optk.compare.surface import draw_surface
             from optk.run.folder import new_run_path
@@ -91,9 +98,17 @@ def compare_optimizers(
 
 @app.command(epilog="Example: optk report runs/first runs/second --out both.html")
 def report(
-    runs: Annotated[list[Path], typer.Argument(help="Run folders, finished or not.")],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(parser=user_path, metavar="PATH", help="Run folders, finished or not."),
+    ],
     out: Annotated[
-        Path | None, typer.Option(help="A new file. Default: the run's own, or ./report.html.")
+        Path | None,
+        typer.Option(
+            parser=user_path,
+            metavar="PATH",
+            help="A new file. Default: the run's own, or ./report.html.",
+        ),
     ] = None,
     json: Json = False,
 ) -> None:

@@ -16,7 +16,7 @@ from optk.recipe.keys import merged, suggest
 from optk.recipe.loading import check_task_name, parse_setting
 from optk.recipe.tasks import GLUE
 from optk.run.usual import suited_recipe
-from optk.storage import check_run_folder, is_run_folder, to_json
+from optk.storage import check_run_folder, is_run_folder, to_json, user_path
 from optk_cli import comparing, results, using
 from optk_cli.arguments import Dev, DryRun, Json, Model, Out, Ranks, RecipeName, Resume, Settings
 from optk_cli.display import Display
@@ -24,7 +24,11 @@ from optk_cli.options import as_overrides, one_recipe, usual_pretraining
 from optk_cli.process import follows, prepare_process
 from optk_cli.running import command
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 app.add_typer(using.app)
 app.add_typer(comparing.app)
 
@@ -128,7 +132,7 @@ def finetune(
 
 @app.command(epilog="Example: optk resume runs/my-run --set train.steps=5000")
 def resume(
-    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    run: Annotated[Path, typer.Argument(parser=user_path, metavar="PATH", help="A run folder.")],
     nproc: Ranks = 1,
     settings: Settings = None,
     json: Json = False,

@@ -16,7 +16,10 @@ def prepare_process() -> None:
     gc.set_threshold(100_000)  # imports and readers make millions of objects, and free few
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its warnings would break into the display
     if isinstance(sys.stdout, io.TextIOWrapper):  # for a path that the locale cannot spell
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(
+            encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace"
+        )
+    sys.stdout = sys.stdout or io.StringIO()  # it was closed
     if platform.libc_ver()[0] == "glibc":
         _avoid_page_faults()
 

@@ -1,5 +1,6 @@
 """Running one command: its display, its signals, and its exit code."""
 
+import errno
 import os
 import shlex
 import signal
@@ -52,7 +53,8 @@ def command() -> Iterator[Display]:
         misnamed = FileNotFoundError | FileExistsError | NotADirectoryError | PermissionError
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
         message = f"{cause}.{_how_to_resume(display)}"
-        code = 2 if isinstance(error, misnamed) and display.run_folder is None else 1
+        wrong = isinstance(error, misnamed) or error.errno == errno.ENAMETOOLONG
+        code = 2 if wrong and display.run_folder is None else 1
     except (MemoryError, RuntimeError) as error:
         # torch's CPU allocator raises a plain RuntimeError.
         named = "MemoryError" in type(error).__name__

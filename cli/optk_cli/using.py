@@ -13,7 +13,7 @@ from optk.events import Job, Predicted
 from optk.recipe import Recipe, revise
 from optk.recipe.loading import check_task_name, parse_setting, task_recipe
 from optk.recipe.tasks import RowSettings
-from optk.storage import write_json
+from optk.storage import user_path, write_json
 from optk_cli import results
 from optk_cli.arguments import Json, OwnTask, Settings, TrainedModel
 from optk_cli.display import Display, SafeOutput
@@ -31,7 +31,10 @@ def evaluate(
     data: Annotated[
         list[str] | None, typer.Option(help="What to score on. Default: a run's own dev set.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write the answers to this new file.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(parser=user_path, metavar="PATH", help="Write the answers to this new file."),
+    ] = None,
     settings: Settings = None,
     json: Json = False,
 ) -> None:
@@ -41,7 +44,8 @@ def evaluate(
         recipe = _recipe(display, model, task, settings, data or [])
         if out and recipe.task.pretraining:
             raise InputError(f"The task {recipe.task.name} has no answers to write. Drop --out.")
-        if out and isinstance(recipe.task, RowSettings) and out.suffix.lower() != ".json":
+        by_id, suffix = not isinstance(recipe.task, RowSettings), out and out.suffix.lower()
+        if suffix in (".csv", ".tsv", ".xlsx") or (out and not by_id and suffix != ".json"):
             raise InputError("eval writes a .json file. For other forms, use `optk predict`.")
         from optk.run import evaluating
 
@@ -58,7 +62,10 @@ def evaluate(
 @app.command(epilog="Example: optk score answers.json --task squad --data dev-v1.1.json")
 def score(
     predictions: Annotated[
-        Path, typer.Argument(help="As `optk predict` or another tool wrote it.")
+        Path,
+        typer.Argument(
+            parser=user_path, metavar="PATH", help="As `optk predict` or another tool wrote it."
+        ),
     ],
     task: Annotated[str, typer.Option(help="A task or a benchmark, such as tag or mrpc.")],
     data: Annotated[list[str], typer.Option(help="The file with the right answers.")],
@@ -77,8 +84,18 @@ def score(
 @app.command(epilog="Example: optk predict bert-base --text 'Paris is in [MASK].'")
 def predict(
     model: TrainedModel,
-    data: Annotated[Path | None, typer.Option(help="A file of inputs, of any size.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A new file. Default: standard output.")] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--data", parser=user_path, metavar="PATH", help="A file of inputs, of any size."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            parser=user_path, metavar="PATH", help="A new file. Default: standard output."
+        ),
+    ] = None,
     form: Annotated[
         str | None,
         typer.Option("--format", help="jsonl, json, csv, tsv, conll or glue. Default: by --out."),
@@ -104,9 +121,10 @@ def predict(
     }
     values = {name: value for name, value in given.items() if value is not None}
     with command() as display:
-        if bool(values) == bool(data):
+        data, more = (files[0], files[1:]) if files else (None, [])
+        if more or bool(values) == bool(data):
             raise InputError(
-                "Give either --data FILE, or one input: --text, or --question and --context."
+                "Give either one --data FILE, or one input: --text, or --question and --context."
             )
         if values and (out or form):
             raise InputError("--out and --format go with --data. For one input, there is --json.")

@@ -16,6 +16,7 @@ from optk.run.launch import on_ranks
 from optk.run.predicting import Predictor
 from optk.run.saved import recipe_for
 from optk.run.usual import suited_recipe
+from optk.storage import user_path
 
 Place: TypeAlias = str | Path
 _LOG = logging.getLogger("optk")
@@ -32,7 +33,7 @@ def train(
     """Pretrain or fine-tune into a run folder, and return what `summary.json` holds."""
     recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     stop = threading.Event()
-    job = training.train(recipe, Path(out) if out else None, resume, stop)
+    job = training.train(recipe, user_path(out) if out else None, resume, stop)
     return _run(on_ranks(job, nproc, stop))
 
 
@@ -52,7 +53,7 @@ def score(
 ) -> dict[str, Any]:
     """What `optk score --json` prints."""
     recipe = task_recipe(task, {"data.dev": str(data)}, _keys(settings))
-    return _run(scoring.score(Path(predictions), recipe)).summary()
+    return _run(scoring.score(user_path(predictions), recipe)).summary()
 
 
 class Model:
@@ -76,7 +77,7 @@ class Model:
         return _answers(self._predictor.many(records))
 
     def predict_file(self, path: Place) -> Iterator[dict[str, Any]]:
-        return _answers(self._predictor.file(Path(path)))
+        return _answers(self._predictor.file(user_path(path)))
 
     def generate(
         self,

@@ -14,6 +14,11 @@ from optk.errors import InputError
 PARTIAL = ".*.partial"
 
 
+def user_path(name: str | Path) -> Path:
+    """With `~` as the home folder. Path.expanduser would refuse a name such as ~$book.xlsx."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def is_run_folder(path: Path) -> bool:
     return (path / "recipe.yaml").is_file() and (path / "metrics.jsonl").is_file()
 
@@ -88,6 +93,16 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError(f"{path} must hold one JSON object.")
     return value
+
+
+def read_summary(run: Path) -> dict[str, Any] | None:
+    """None for a run that has not finished."""
+    if not (path := run / "summary.json").is_file():
+        return None
+    summary = read_json(path)
+    if not summary.keys() >= {"steps", "tokens", "train_seconds", "metrics", "data_hashes"}:
+        raise InputError(f"{path} is damaged. `optk resume` writes it again.")
+    return summary
 
 
 def read_log(run: Path) -> list[dict[str, Any]]:

@@ -10,7 +10,16 @@ from hypothesis import strategies as st
 from optk.data import files, spool
 from optk.data.store import TokenStore, even_windows
 from optk.recipe import load_recipe
-from samples import assert_same_run, optk, prose, run, small_recipe, write_rows
+from samples import (
+    assert_same_run,
+    optk,
+    prose,
+    run,
+    save_reference,
+    small_recipe,
+    travel_rows,
+    write_rows,
+)
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 
@@ -97,3 +106,36 @@ def test_the_size_of_the_pieces_does_not_change_a_run(curriculum, monkeypatch):
     monkeypatch.setenv("OPTK_CACHE", "other")
     run(recipe, "pieces")
     assert_same_run("pieces", "whole")
+
+
+def test_a_cache_entry_that_lost_a_part_is_made_again(story, monkeypatch):
+    monkeypatch.setenv("OPTK_CACHE", "cache")
+    run(small_recipe("mlm", story), "first")
+    for path in Path("cache").glob("*/[!.]*"):
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    run(small_recipe("mlm", story), "second")
+    assert_same_run("first", "second")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pretrain --data '~$book.xlsx'",
+        "eval ~nobody-here",
+        "pretrain --set train.epochs=1e-9",
+        "pretrain --set train.epochs=1e308",
+        "finetune --task squad --set task.doc_stride=1e20",
+        "compare-optimizers --surface beale --dry-run",
+        "predict gpt1 --data a.csv --data b.csv",
+    ],
+)
+def test_an_odd_path_number_or_option_gets_a_message(line):
+    assert refusal(line).startswith("Error: ")
+
+
+def test_a_diverged_classifier_is_never_the_best_model():
+    save_reference("tiny", max_position_embeddings=128)
+    write_rows("a.jsonl", travel_rows("classify"))
+    keys = "--set optimizer.lr=1e30 --set train.steps=1 --set schedule.warmup=0"
+    result = optk(f"finetune --task classify --model tiny --data a.jsonl --out run {keys}")
+    assert result.exit_code == 1 and "No dev score was finite" in result.stderr

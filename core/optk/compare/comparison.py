@@ -23,11 +23,12 @@ from optk.optim.rules import find_class, find_rule
 from optk.optim.schedules import warmup_steps
 from optk.recipe import Recipe
 from optk.recipe.keys import flatten
+from optk.recipe.paths import anchored
 from optk.run.advice import training_hours
 from optk.run.folder import RunFolder, new_run_folder
 from optk.run.plan import Plan
 from optk.run.resuming import check_same_data, continued, free_keys
-from optk.storage import read_json, write_json, write_text
+from optk.storage import is_run_folder, read_json, write_json, write_text
 from optk.tasks.task import watched
 
 _STUDY = "comparison.json"
@@ -69,7 +70,13 @@ def compare(
     if earlier and not resume:
         raise InputError(f"{out} holds another comparison. Choose another --out, or add --resume.")
     if earlier:
-        continued(study.recipe, Recipe.model_validate(earlier["recipe"]), may_grow=False)
+        continued(
+            anchored(study.recipe),
+            anchored(Recipe.model_validate(earlier["recipe"])),
+            may_grow=False,
+        )
+    elif out and is_run_folder(out):
+        raise InputError(f"{out} holds a single run, not a comparison. Choose another --out.")
     elif out:
         RunFolder(out).check_unused()
     made = Plans()

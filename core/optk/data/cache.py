@@ -9,15 +9,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from optk.errors import InputError
 from optk.events import Job
-from optk.storage import flush_to_disk
+from optk.storage import flush_to_disk, user_path, write_text
 
+_SIZES = ".sizes"
 _VERSION = 1  # raise it when the same inputs would give other contents
 
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("OPTK_CACHE"):
-        return Path(chosen)
+        return user_path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "optk"
 
 
@@ -25,19 +27,37 @@ def cached(kind: str, inputs: object, build: Callable[[Path], Job[None]]) -> Job
     """The folder for these inputs. If it is not there, `build` fills one that then moves in."""
     key = hashlib.sha256(json.dumps([_VERSION, inputs]).encode()).hexdigest()[:32]
     entry = cache_folder() / f"{kind}-{key}"
-    if entry.is_dir():
+    if _is_whole(entry):
         return entry
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(entry.with_suffix(".lock")):
-        if not entry.is_dir():
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(entry.with_suffix(".lock")).acquire()
+    except OSError as error:
+        raise InputError(
+            f"The cache cannot be used: {error}. Set OPTK_CACHE to a folder."
+        ) from error
+    with lock:
+        if not _is_whole(entry):
             scratch = entry.with_suffix(".partial")
-            shutil.rmtree(scratch, ignore_errors=True)
+            for old in (scratch, entry):
+                shutil.rmtree(old, ignore_errors=True)
             scratch.mkdir(mode=0o700)  # tokens spell out the user's text
             try:
                 yield from build(scratch)
                 for path in scratch.iterdir():
                     flush_to_disk(path)
+                write_text(scratch / _SIZES, _sizes(scratch))
                 scratch.rename(entry)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
     return entry
+
+
+def _is_whole(entry: Path) -> bool:
+    """A copy that was cut short, or a tool that clears old files, may have left only a part."""
+    sizes = entry / _SIZES
+    return sizes.read_bytes() == _sizes(entry).encode() if sizes.is_file() else entry.is_dir()
+
+
+def _sizes(folder: Path) -> str:
+    return json.dumps({path.name: path.stat().st_size for path in sorted(folder.glob("[!.]*"))})

@@ -66,6 +66,13 @@ def as_number(value: Any, where: str, decimal_comma: bool) -> float:
     return number
 
 
+def telling_mark(number: str) -> str | None:
+    """`,` for a decimal comma, and `.` for a point that beside one would mark thousands."""
+    if _DECIMAL_COMMA.fullmatch(number):
+        return ","
+    return "." if _THOUSANDS_POINTS.fullmatch(number) and number.lstrip("+-")[0] != "0" else None
+
+
 def inert(value: Any) -> Any:
     """A spreadsheet runs a cell that opens like a formula, unless an apostrophe leads it."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -57,6 +57,12 @@ def is_obvious(name: str) -> bool:
     return simple(name) in chain(*_IDS[:3], _TEXTS, _LABELS, *_PAIRS, WORDS[:2])
 
 
+def is_role_name(name: str) -> bool:
+    """Whether any task might take a column of this name."""
+    names = chain(_CLASSES, _NUMBERS, _CONTEXTS, _QUESTIONS, _ANSWERS, *TAGS, ["prediction"])
+    return is_obvious(name) or simple(name) in names
+
+
 @dataclass(frozen=True)
 class _Table:
     source: str

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from optk.data.columns import TAGS, WORDS, simple
-from optk.data.files import read_lines
+from optk.data.files import kind_of, read_lines
 from optk.data.records import Record, first_line
 from optk.errors import InputError
 from optk.recipe.schema import DataSettings
@@ -15,6 +15,7 @@ CONLL_KINDS = (".conll", ".conllu", ".bio", ".iob", ".iob2")
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _SPACES = re.compile(" +")  # not any white space: a word may be a no-break space
+_SCHEMED = re.compile(r"O$|[BIESLU]-")
 _COMMENT = re.compile(r"# (\S+ ?=|new(doc|par)\b|id\s)")
 
 
@@ -27,6 +28,7 @@ def read_conll(path: Path, settings: DataSettings) -> Iterator[Record]:
     firsts = [cells[0] for _, cells in top[:3]]
     numbered = len(widest) > 2 and firsts in (["1", "2", "3"], ["0", "1", "2"], ["1", "2", ""])
     names = _CONLLU if universal else _names(len(widest), numbered, settings)
+    _check_no_title(path, top)
     sentence: list[tuple[int, list[str]]] = []
     for number, cells in chain(top, lines, [(0, [""])]):
         if any(cells) and cells[0] != "-DOCSTART-":
@@ -55,6 +57,14 @@ def _cells(path: Path, settings: DataSettings) -> Iterator[tuple[int, list[str]]
             yield number, [cell.strip(" ") for cell in cells]
 
 
+def _check_no_title(path: Path, top: list[tuple[int, list[str]]]) -> None:
+    """A title of two words would pass for a sentence of one word, with a tag."""
+    tags = [cells[-1] for _, cells in top if any(cells) and cells[0] != "-DOCSTART-"]
+    schemed = [bool(_SCHEMED.match(tag)) for tag in tags]
+    if any(tag != "O" for tag in tags[1:]) and all(schemed[1:]) and not schemed[0]:
+        raise InputError(f"{path}: '{tags[0]}' at the top is no tag. Remove any title.")
+
+
 def _names(width: int, numbered: bool, settings: DataSettings) -> tuple[str, ...]:
     first = ("id", "tokens") if numbered else ("tokens",)
     middle = (str(number) for number in range(len(first) + 1, width))
@@ -62,9 +72,12 @@ def _names(width: int, numbered: bool, settings: DataSettings) -> tuple[str, ...
 
 
 def has_sentence_rows(path: Path, settings: DataSettings) -> bool:
-    """For a .tsv file, which may be CoNLL too. Only a table has a header for whole sentences."""
-    header = first_line(path, settings)
-    return bool({"tokens", "words", "text", "sentence"} & set(map(simple, header.split("\t"))))
+    """A .tsv or .txt file may be CoNLL too. Only a table has a header over whole sentences."""
+    header = set(map(simple, first_line(path, settings).split("\t")))
+    if not header & {"tokens", "words", "text", "sentence"}:
+        return False
+    lines = islice(read_lines(path, settings.encoding), 1, 20)
+    return kind_of(path) == ".tsv" or any("\t" in line and " " in line.strip() for line in lines)
 
 
 def _record(path: Path, sentence: list[tuple[int, list[str]]], names: tuple[str, ...]) -> Record:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from optk.data.columns import is_obvious
+from optk.data.columns import is_obvious, is_role_name
 from optk.data.files import kind_of, read_lines
 from optk.errors import InputError
 from optk.recipe.schema import DataSettings
@@ -56,6 +56,8 @@ def _sniff(lines: list[str]) -> str:
         return best
     # The first line is a title, or the header of the only column.
     rows = sum(1 for _ in csv.reader(lines, delimiter=best))
+    if any(sum(map(is_role_name, line.split(best))) > 1 for line in lines[1:2]):
+        return best
     return "\t" if is_obvious(lines[0]) or even_rows(best) < rows / 2 else best
 
 

@@ -35,7 +35,8 @@ def find_files(names: Sequence[str], kinds: Collection[str]) -> tuple[list[Path]
     for name in names:
         matches = [name] if Path(name).exists() else glob.glob(name, recursive=True)  # noqa: PTH207
         if not matches:
-            raise InputError(f"{name} matches no file or folder.")
+            hint = " In a glob, a bracket is written [[]." * ("[" in name)
+            raise InputError(f"{name} matches no file or folder.{hint}")
         for path in sorted(map(Path, matches)):
             if not path.is_dir():
                 if not path.is_file():
@@ -50,14 +51,18 @@ def find_files(names: Sequence[str], kinds: Collection[str]) -> tuple[list[Path]
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """The files below a folder, without hidden ones and optk's own runs."""
+    """The files below a folder, without hidden ones, Excel's locks, runs and models."""
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or is_run_folder(path):
+        if path.name.startswith((".", "~$")) or is_run_folder(path) or _is_model(path):
             continue
         if path.is_file():
             yield path
         elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):  # no loops
             yield from _walk(path)
+
+
+def _is_model(path: Path) -> bool:
+    return (path / "config.json").is_file() and any(path.glob("*model*.[bs]*"))
 
 
 def digest(path: Path) -> str:
@@ -68,7 +73,7 @@ def digest(path: Path) -> str:
 def read_chunks(path: Path, encoding: str) -> Iterator[str]:
     """A file's text in pieces, with `\\n` for any line end. A byte-order mark beats `encoding`."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    remedy = "Save it as UTF-8, or name its encoding, as in --set data.encoding=cp1252"
+    remedy = "Save it as UTF-8, or for data, name its encoding, as in --set data.encoding=cp1252"
     line = 1
     try:
         with opened(path) as file:

@@ -96,7 +96,7 @@ def asked_questions(records: Iterable[Record], settings: DataSettings) -> Iterat
 
 
 def read_question_records(path: Path, settings: DataSettings) -> Iterator[Record]:
-    if kind_of(path) not in TABLE_KINDS:
+    if kind_of(path) not in (*TABLE_KINDS, ".txt"):
         raise InputError(
             f"{path}: questions must be in files of the kinds {', '.join(TABLE_KINDS)}."
         )

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from optk.data import files
 from optk.data.cells import as_number
-from optk.data.columns import is_obvious
+from optk.data.columns import is_obvious, is_role_name, simple
 from optk.data.delimited import read_delimited
 from optk.data.files import is_compressed, kind_of, opened, read_chunks, read_lines
 from optk.errors import InputError
@@ -72,10 +72,17 @@ def _under_header(rows: Iterable[tuple[str, Sequence[Any]]], given: list[str]) -
     top = list(islice(filled, 20))
     if not top:
         return
-    first = _title_rows([[str(cell) for cell in cells] for _, cells in top])
-    header = [str(cell).strip() for cell in top[first][1]]
-    if len(given) == len(header) and not any(is_obvious(name) or name in given for name in header):
+    texts = [[str(cell).strip() for cell in cells] for _, cells in top]
+    first = _title_rows(texts)
+    header = texts[first]
+    # One obvious name may be a text, as in `Comment,bad`, if the user says that there is no header.
+    named = sum(is_role_name(name) or name in given for name in header)
+    if len(given) == len(header) and named < min(2, len(header)):
         header = given
+    elif given and not named and len(given) != len(header):
+        raise InputError(
+            f"{top[first][0]} has {len(header)} cells, but data.columns names {len(given)}."
+        )
     else:
         first += 1
     # Spaces keep columns of one name apart, and leave them ambiguous to whoever asks for it.
@@ -91,11 +98,24 @@ def _under_header(rows: Iterable[tuple[str, Sequence[Any]]], given: list[str]) -
                 f"{len(names)}. Put quotes around a cell that holds the separator, or name the "
                 "right one: --set data.separator=comma, semicolon, tab or bar"
             )
+        if len(names) > 1 and str(cells[-1]).strip() == header[-1] and _same(cells, header):
+            raise InputError(f"{where} repeats the header, as when files are joined. Remove it.")
         yield where, dict(zip(names, chain(cells, [None] * len(names)), strict=False))
 
 
+def _same(cells: Sequence[Any], header: list[str]) -> bool:
+    return [simple(str(cell)) for cell in cells] == list(map(simple, header))
+
+
 def _title_rows(top: list[list[str]]) -> int:
-    """Rows of one cell above a wider header are its title, unless they are the header."""
+    """A title lies above the one row that names two roles, or else is narrower than the header."""
+    roles = [len({simple(cell) for cell in cells if is_role_name(cell)}) for cells in top[:6]]
+    if roles[0] < 2 <= max(roles) and sum(count > 1 for count in roles) == 1:
+        best = roles.index(max(roles))
+        if all(_filled(cells) < _filled(top[best]) for cells in top[:best]):
+            return best
+        if not roles[0] and all(map(is_obvious, filter(None, top[best]))):
+            return best
     wide = [_filled(cells) > 1 for cells in top]
     first = wide.index(True) if any(wide) else 0
     if any(map(is_obvious, top[0])) and sum(map(is_obvious, top[first])) < 2:

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optk.data.cells import as_number, as_text, as_texts, split_words
+from optk.data.cells import as_number, as_text, as_texts, split_words, telling_mark
 from optk.data.columns import WORDS, Columns, find_columns, simple
 from optk.data.conll import CONLL_KINDS, has_sentence_rows, looks_like_conll, read_conll
 from optk.data.files import kind_of
@@ -64,6 +64,7 @@ class RowReader:
     # Of the last table read:
     names: list[str] = field(default_factory=list)
     columns: Columns = field(default_factory=dict)
+    _marks: dict[str, str] = field(default_factory=dict)
 
     def read(self, path: Path) -> Iterator[Row]:
         words = re.findall(r"[a-z]+", f"{path.parent.name}/{path.name}".lower())
@@ -147,8 +148,19 @@ class RowReader:
         if not text or (text == "-1" and (isinstance(task, ChoiceSettings) or _numbered(task))):
             return None  # the hub hides test labels as -1
         if isinstance(task, NumberSettings):
+            if isinstance(value, str) and not self.data.decimal_comma:
+                self._check_one_notation(text, where)
             return as_number(value, where, self.data.decimal_comma)
         return text
+
+    def _check_one_notation(self, number: str, where: str) -> None:
+        if mark := telling_mark(number):
+            self._marks.setdefault(mark, f"{number} at {where}")
+        if len(self._marks) > 1:
+            raise InputError(
+                f"{self._marks[',']} has a decimal comma, so the point in {self._marks['.']} may "
+                "mark thousands. If it does: --set data.decimal_comma=true"
+            )
 
 
 def read_table(
@@ -156,7 +168,8 @@ def read_table(
 ) -> Iterator[Record]:
     """A table's records, a CoNLL file's if `by_word`, or a .txt file's lines if `plain_lines`."""
     kind, plain = kind_of(path), plain_lines and holds_plain_lines(path, data)
-    table = has_sentence_rows(path, data) if by_word and kind == ".tsv" else kind in TABLE_KINDS
+    either = by_word and kind in (".tsv", ".txt") and not plain
+    table = has_sentence_rows(path, data) if either else kind in TABLE_KINDS
     if by_word and not table and (not plain or looks_like_conll(path, data)):
         return read_conll(path, data)
     return (read_plain_lines if plain else read_records)(path, data)

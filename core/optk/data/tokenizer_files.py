@@ -60,7 +60,9 @@ def _read_backend(path: Path, settings: Mapping[str, Any]) -> tokenizers.Tokeniz
     else:
         unknown = settings.get("unk_token") or "[UNK]"
         unknown = unknown["content"] if isinstance(unknown, dict) else unknown
-        backend = tokenizers.Tokenizer(models.WordPiece.from_file(str(path), unk_token=unknown))
+        listed = models.WordPiece.read_file(str(path))
+        numbers = {piece if n else piece.removeprefix("\ufeff"): n for piece, n in listed.items()}
+        backend = tokenizers.Tokenizer(models.WordPiece(numbers, unk_token=unknown))
         backend.decoder = decoders.WordPiece()
         if backend.token_to_id(unknown) is None:
             raise ValueError(f"it lacks {unknown}")

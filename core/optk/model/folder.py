@@ -18,7 +18,7 @@ from optk.model.classifier import adapted, in_target_units, output_count
 from optk.model.trained import Trained, read_trained, write_trained
 from optk.recipe.presets import PRESETS
 from optk.recipe.tasks import TaskSettings
-from optk.storage import is_run_folder, read_json, write_json, write_tensors
+from optk.storage import is_run_folder, read_json, user_path, write_json, write_tensors
 
 # By preference. A pattern with a star names the shards of one model.
 _WEIGHTS = (
@@ -90,7 +90,7 @@ def open_model(name: str) -> Job[ModelFolder]:
 
 def locate(name: str, choose: Callable[[list[str]], list[str]] = _settings_files) -> Job[Path]:
     """The local path that a name stands for, fetching the chosen files if it is on the hub."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if name in PRESETS:  # a folder of such a name is ./NAME
         published = PRESETS[name].published
         if published is None:

@@ -134,6 +134,8 @@ def read_config(config: Mapping[str, Any], source: str) -> Architecture:
     except ValidationError as error:
         key = _SETTINGS[family][str(error.errors()[0]["loc"][0])][0]
         raise InputError(f"{source}: {key} in config.json is {config[key]!r}.") from error
+    if family == "bert" and architecture.segments < 1:
+        raise InputError(f"{source}: type_vocab_size in config.json must be 1 or more.")
     if architecture.hidden % architecture.heads:
         raise InputError(f"{source}: the width in config.json is no multiple of the heads.")
     return architecture

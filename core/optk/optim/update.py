@@ -153,8 +153,9 @@ def _block_matrices(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def _encode(value: Any, key: str, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, Tensor):
-        tensors[key] = value
-        return {"tensor": key}
+        by_columns = value.ndim == 2 and not value.is_contiguous()  # its products round otherwise
+        tensors[key] = value.T if by_columns else value
+        return {"transposed" if by_columns else "tensor": key}
     if isinstance(value, list | tuple):
         items = [_encode(item, f"{key}/{n}", tensors) for n, item in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
@@ -174,6 +175,8 @@ def _decode(value: Any, tensors: Mapping[str, Tensor]) -> Any:
             return [_decode(item, tensors) for item in value]
         case {"tensor": key}:
             return tensors[key]
+        case {"transposed": key}:
+            return tensors[key].T
         case {"tuple": items}:
             return tuple(_decode(items, tensors))
         case {"dict": items}:

@@ -14,7 +14,7 @@ def _spelt(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
-Count: TypeAlias = Annotated[int, Field(gt=0)]
+Count: TypeAlias = Annotated[int, Field(gt=0, le=10**15)]
 Layers: TypeAlias = Annotated[int, Field(gt=0, le=1000)]
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
 Share: TypeAlias = Annotated[float, Field(ge=0, lt=1)]

@@ -16,6 +16,7 @@ from optk.recipe.keys import KEYS, Keys, flatten, nest, overlay, refuse_unknown,
 from optk.recipe.optimizers import foreign_keys
 from optk.recipe.schema import Recipe
 from optk.recipe.tasks import BENCHMARKS, TASK_NAMES, TASK_SETTINGS
+from optk.storage import user_path
 
 _LONGEST_CHAIN = 50
 
@@ -66,7 +67,7 @@ def parse_setting(setting: str) -> Keys:
 
 
 def _find(name: str, folder: Path, skip: Path | None = None) -> Path:
-    path = folder / Path(name).expanduser()
+    path = folder / user_path(name)
     if path.is_file() and path.resolve() != skip:
         return path
     shipped = shipped_recipes()

@@ -6,20 +6,21 @@ from pathlib import Path
 from optk.recipe.loading import revise
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import SAMPLE, Recipe
+from optk.storage import user_path
 
 
 def anchored(recipe: Recipe) -> Recipe:
     """The recipe with absolute paths, so that it means the same from any folder."""
 
     def data_path(name: str) -> str:
-        path = Path(name).expanduser()
+        path = user_path(name)
         if path.exists() or path.is_absolute():
             return str(path.absolute())
         built_in = name == SAMPLE and not recipe.task.pretraining
         return name if built_in else str(glob.escape(str(Path.cwd())) / path)
 
     def model_path(name: str | None) -> str | None:
-        path = Path(name or "").expanduser()
+        path = user_path(name or "")
         return str(path.absolute()) if name and name not in PRESETS and path.exists() else name
 
     model = recipe.model

@@ -101,7 +101,9 @@ class DataSettings(Section):
 
 class TrainSettings(Section):
     steps: Count | None = key(None, "setting it clears `epochs`")
-    epochs: Positive | None = key(None, "setting it clears `steps`; with neither, one epoch")
+    epochs: Annotated[float, Field(ge=1e-6, le=1e9)] | None = key(
+        None, "setting it clears `steps`; with neither, one epoch"
+    )
     batch_size: Count | Literal["full"] = key(
         32, "rows or windows in a step, over all ranks and micro-batches"
     )

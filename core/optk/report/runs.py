@@ -8,7 +8,7 @@ from typing import Any
 
 from optk.report.page import shown, write_page
 from optk.report.plots import Chart, Line
-from optk.storage import check_run_folder, read_json, read_log
+from optk.storage import check_run_folder, read_log, read_summary
 
 _MOST_POINTS = 400  # in a line; more are averaged in runs
 
@@ -41,13 +41,12 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
     ]
     table = [["run", "steps", "tokens", "seconds", *metrics]]
     for name, run in zip(names, runs, strict=True):
-        if (run / "summary.json").is_file():
-            summary = read_json(run / "summary.json")
+        if summary := read_summary(run):
             totals = (f"{summary[key]:,.0f}" for key in ("steps", "tokens", "train_seconds"))
             table.append([name, *totals, *(shown(k, summary["metrics"].get(k)) for k in metrics)])
         else:
             table.append([name, "unfinished"])
-    recipe = (runs[0] / "recipe.yaml").read_text(encoding="utf-8") if len(runs) == 1 else ""
+    recipe = (runs[0] / "recipe.yaml").read_text("utf-8", "replace") if len(runs) == 1 else ""
     drawn = [each for each in charts if any(line.x for line in each.lines)] or charts[:1]
     write_page(out, ", ".join(names), table, drawn, recipe=recipe)
 

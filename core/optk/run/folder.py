@@ -15,8 +15,8 @@ from optk.recipe import Recipe, yaml_text
 from optk.storage import (
     PARTIAL,
     is_run_folder,
-    read_json,
     read_log,
+    read_summary,
     remove_partial_files,
     to_json,
     write_text,
@@ -62,11 +62,12 @@ class RunFolder:
         return None
 
     def data_hashes(self) -> Hashes:
-        if (self.path / "summary.json").is_file():
-            hashes: Hashes = read_json(self.path / "summary.json")["data_hashes"]
+        if summary := read_summary(self.path):
+            hashes: Hashes = summary["data_hashes"]
             return hashes
         checkpoint = finish(self.newest_checkpoint())
-        assert checkpoint is not None  # since there is a model
+        if checkpoint is None:
+            raise InputError(f"{self.path} has neither a summary nor a checkpoint. Give --data.")
         return checkpoint.origin.data
 
     def check_unused(self) -> None:

@@ -31,7 +31,7 @@ def on_ranks(
     job: Job[Result], nproc: int, stop: Event, prepare: Callable[[], None] | None = None
 ) -> Job[Result]:
     """Rank 0 runs the job, and the others join each training that it begins."""
-    by_torchrun = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_ADDR" in os.environ
+    by_torchrun = int(os.environ.get("WORLD_SIZE") or 1) > 1 and "MASTER_ADDR" in os.environ
     if not 1 <= nproc <= MOST_LOCAL_RANKS:
         raise InputError(f"--nproc is {nproc}. It must be from 1 to {MOST_LOCAL_RANKS}.")
     if by_torchrun and nproc > 1:

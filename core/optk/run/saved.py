@@ -1,7 +1,6 @@
 """The recipe by which a saved or published model is used, and its network."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ import torch
 from optk.errors import InputError
 from optk.events import Job
 from optk.model.classifier import same_kind
-from optk.model.folder import open_model
+from optk.model.folder import ModelFolder, open_model
 from optk.model.network import Network
 from optk.recipe import Recipe, load_recipe, revise
 from optk.recipe.loading import task_recipe
@@ -17,7 +16,7 @@ from optk.recipe.presets import PRESETS
 from optk.recipe.tasks import QuestionSettings, RowSettings
 from optk.run.folder import RunFolder
 from optk.run.start import Start
-from optk.storage import is_run_folder
+from optk.storage import is_run_folder, user_path
 from optk.tasks.task import Task
 from optk.training.hardware import check_fits
 from optk.training.placing import place
@@ -72,6 +71,13 @@ def load_network(start: Start, task: Task, recipe: Recipe, device: torch.device)
     """Ready to use, with no weight left to chance."""
     check_fits(start.architecture, device, copies=1)
     weights = yield from start.read_weights(recipe.task)
+    if (
+        isinstance(start.weights, ModelFolder)
+        and start.weights.architecture.norm != start.architecture.norm
+    ):
+        raise InputError(
+            f"model.norm cannot change in a trained model such as {recipe.model.name}."
+        )
     network = Network(start.architecture, task.heads)
     if lacking := network.heads_lacking(weights):
         raise InputError(
@@ -83,7 +89,7 @@ def load_network(start: Start, task: Task, recipe: Recipe, device: torch.device)
 
 
 def run_of(name: str) -> RunFolder | None:
-    model = Path(name).expanduser().absolute()
+    model = user_path(name).absolute()
     if name in PRESETS or not model.is_dir():
         return None
     return next((RunFolder(path) for path in (model, model.parent) if is_run_folder(path)), None)

@@ -86,6 +86,8 @@ def _from_folder(recipe: Recipe) -> Job[Start]:
             f"The tokenizer in {path} has {tokenizer.size:,} tokens, but {model.name} knows only "
             f"{folder.architecture.vocab_size:,}. They do not belong together."
         )
+    if tokenizer.size < 0.9 * folder.architecture.vocab_size:
+        yield Note(f"The tokenizer in {path} has far fewer tokens than {model.name}. Is it whole?")
     trained = folder.trained
     if trained and trained.max_length and trained.max_length < recipe.data.max_length:
         yield Note(

@@ -95,4 +95,5 @@ def fitted(first: int, second: int, room: int) -> tuple[int, int]:
 
 
 def softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)))
+    with np.errstate(invalid="ignore"):  # a diverged model's NaN shows in its loss
+        return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)))

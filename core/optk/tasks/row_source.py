@@ -113,6 +113,8 @@ def _settled(recipe: Recipe, reader: RowReader, rows: list[Row]) -> Job[Recipe]:
         keys["pair"] = "pair" in reader.columns
     if isinstance(task, NamedLabels):
         keys["labels"] = labels = yield from find_labels(rows, task)
+        if len(labels) < 2 and task.labels:
+            raise InputError("task.labels names one label. Give a list, as in [good, bad].")
         if len(labels) < 2:
             raise InputError(
                 f"Every training label is {labels[0]!r}, so there is nothing to learn."

@@ -112,7 +112,7 @@ def _evaluate(learner: Learner, course: Course, state: RunState) -> Job[None]:
         raise RunError(f"The dev data is too small to give {metric.name}. Watch another metric.")
     better = metric.improves(scores.metrics[metric.name], before.get(metric.name))
     state.evaluations_since_best = 0 if better else state.evaluations_since_best + 1
-    if metric.prefers(scores.metrics, before):
+    if metric.prefers(scores.metrics, before) and math.isfinite(scores.metrics.get("loss", 0)):
         state.best_step, state.best_metrics = state.step, scores.metrics
         state.best_predictions = scores.predictions
     yield Evaluated(state.step, scores.metrics)

@@ -114,6 +114,7 @@ def test_quotes_in_two_rows_of_a_tsv_do_not_merge_them():
         ("foo,bar,baz\na,b,x\n", r"foo, bar, baz.*data\.text_column"),
         ("text,class,topic\na,b,x\n", r"data\.label_column"),
         ("good film,pos\nbad film,neg\n", r"data\.columns"),
+        ("text,label\na,x\n\ufefftext,label\nb,y\n", "line 3 repeats the header"),
     ],
 )
 def test_an_ambiguous_or_broken_table_gets_its_cause(text, message):
@@ -288,3 +289,44 @@ def test_official_files_are_read_whole(real_data, task, file, count, labels):
     rows = read(real_data / file, task=task)
     assert len(rows) == count
     assert len(finish(find_labels(rows, load_recipe(task).task))) == labels
+
+
+@pytest.mark.parametrize("title", ["Exported,2024-01-01", "Review,", "Labels", "Review,,"])
+@pytest.mark.parametrize("header", ["text,label", "Sentence,Sentiment"])
+def test_a_title_that_looks_like_a_row_or_a_header_is_neither(title, header):
+    if (title, header) == ("Exported,2024-01-01", "Sentence,Sentiment"):
+        with pytest.raises(InputError, match="columns"):  # it could be the header
+            read("a.csv", f"{title}\n{header}\na,x\n")
+    else:
+        assert texts_and_labels("a.csv", f"{title}\n{header}\na,x\nb,y\n") == [
+            ("a", "x"),
+            ("b", "y"),
+        ]
+
+
+def test_named_columns_lose_no_first_row_and_must_fit():
+    keys = {"data__columns": ["text", "label"]}
+    assert texts_and_labels("a.csv", "Comment,bad\nb,y\n", **keys) == [
+        ("Comment", "bad"),
+        ("b", "y"),
+    ]
+    assert texts_and_labels("a.csv", "text,label\nb,y\n", **keys) == [("b", "y")]
+    with pytest.raises(InputError, match=r"3 cells, but .* names 2"):
+        read("a.csv", "a,b,c\nd,e,f\n", **keys)
+
+
+def test_a_point_among_decimal_commas_is_ambiguous():
+    text = "text;score\na;1,5\nb;1.234\n"
+    with pytest.raises(InputError, match=r"data\.decimal_comma"):
+        read("a.csv", text, "regress")
+    assert [row.label for row in read("a.csv", text, "regress", data__decimal_comma=True)] == [
+        1.5,
+        1234,
+    ]
+
+
+def test_tags_saved_as_excels_unicode_text_stay_a_table_and_a_conll_title_is_named():
+    table = "tokens\ttags\nAda sails\tB-who O\nto Oslo\tO B-where\n".encode("utf-16")
+    assert [row.label for row in read("a.txt", table, "tag")] == [("B-who", "O"), ("O", "B-where")]
+    with pytest.raises(InputError, match="title"):
+        read("a.conll", "My corpus\n\nAda B-who\nsails O\n", "tag")
