@@ -53,25 +53,31 @@ class Training:
 
     def __init__(self, command, out):
         self.log, self.errors = out / "metrics.jsonl", out.with_suffix(".log")
+        self.lines, self.read = [], 0
         with self.errors.open("w") as errors:
             self.process = subprocess.Popen(list(map(str, command)), stdout=errors, stderr=errors)
 
-    def turn(self, steps, pause=0.01):
+    def turn(self, steps):
         """Real tokens a second, and seconds a step. The step that a pause cut is left out."""
         self.process.send_signal(signal.SIGCONT)
-        first = len(self.wait_for(len(self.wait_for(0)) + 1, pause))
+        first = len(self.wait_for(len(self.wait_for(0)) + 1))
         start = time.perf_counter()
-        lines = self.wait_for(first + steps, pause)[first:]
+        lines = self.wait_for(first + steps)[first:]
         seconds = time.perf_counter() - start
         self.process.send_signal(signal.SIGSTOP)
         return sum(json.loads(line)["tokens"] for line in lines) / seconds, seconds / len(lines)
 
-    def wait_for(self, count, pause=0.01):
+    def wait_for(self, count):
         while self.process.poll() is None:
-            lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
-            if len(lines) >= count:
-                return lines
-            time.sleep(pause)
+            if self.log.exists() and self.log.stat().st_size > self.read:
+                with self.log.open("rb") as file:
+                    file.seek(self.read)
+                    new = [line for line in file if line.endswith(b"\n")]
+                self.lines += new
+                self.read += sum(map(len, new))
+            if len(self.lines) >= count:
+                return self.lines
+            time.sleep(0.02)
         sys.exit(self.errors.read_text())
 
     def end(self):

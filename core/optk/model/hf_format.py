@@ -187,7 +187,7 @@ def export_weights(weights: Mapping[str, Tensor], family: Family) -> dict[str, T
     exported = {}
     for name, weight in weights.items():
         names = _their_names(name, family)
-        for theirs, part in zip(names, weight.chunk(len(names)), strict=True):
+        for theirs, part in zip(names, weight.detach().chunk(len(names)), strict=True):
             exported[theirs] = _turned(part, name, family).contiguous()
     return exported
 

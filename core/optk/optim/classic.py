@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+_PIECE = 1 << 18
+
 
 class _OneSlot(Optimizer):
     """A rule that keeps one tensor for each parameter, starting at zero."""
@@ -21,7 +23,10 @@ class _OneSlot(Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for theta, kept, group in self._each():
             assert theta.grad is not None
-            self.rule(theta, theta.grad, kept, group["lr"], group["gamma"])
+            # On a CPU, in pieces that stay in the cache through all of a rule's operations.
+            pieces = theta.numel() // _PIECE + 1 if theta.is_cpu else 1
+            for own in zip(*(x.chunk(pieces) for x in (theta, theta.grad, kept)), strict=True):
+                self.rule(own[0], own[1], own[2], group["lr"], group["gamma"])
 
     def _each(self) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
         for group in self.param_groups:
@@ -57,4 +62,4 @@ class RMSProp(_OneSlot):
 
     def rule(self, theta: Tensor, g: Tensor, kept: Tensor, eta: float, gamma: float) -> None:
         kept.mul_(gamma).addcmul_(g, g, value=1 - gamma)
-        theta.addcdiv_(g, kept.add(self.defaults["eps"]).sqrt_(), value=-eta)
+        theta.addcmul_(g, kept.add(self.defaults["eps"]).rsqrt_(), value=-eta)

@@ -9,7 +9,7 @@ from typing import Any
 
 from optk.data.order import Curriculum
 from optk.errors import InputError
-from optk.events import Evaluated, Job, Note, Saved, Started, Stepped
+from optk.events import Evaluated, Job, Note, Started, Stepped
 from optk.recipe import Recipe, load_recipe
 from optk.recipe.paths import anchored
 from optk.report.runs import write_report
@@ -114,22 +114,26 @@ def _run(
     exported = False
 
     def save() -> None:
+        nonlocal exported
         flush_to_disk(folder.log_file)
-        folder.checkpoints.save(state, origin, learner.snapshot(state))
+        groups = learner.snapshot(state)
+        folder.checkpoints.save(state, origin, groups)
+        if state.best_step in (state.step, None):
+            export(folder.path, origin, state, groups.get("reported", groups["weights"]))
+            exported = True
 
     with tensorboard.board(plan.recipe, folder.path, state.step) as log_to_board:
         for event in loop.train(learner, course, state, save, stop):
             if isinstance(event, Evaluated) or (isinstance(event, Stepped) and _logs(plan, event)):
                 folder.log(event)
                 log_to_board(event)
-            elif isinstance(event, Saved) and (event.best or state.best_step is None):
-                export(folder.path, read_checkpoint(folder.checkpoints.path(event.step)))
-                exported = True
             yield event
     kept = folder.checkpoints.path(state.best_step or state.step)
     if not exported and kept.exists():  # the last process may have died before it wrote the model
         try:
-            export(folder.path, read_checkpoint(kept).verified())
+            best = read_checkpoint(kept).verified()
+            weights = best.tensors("reported") or best.tensors("weights")
+            export(folder.path, best.origin, best.state, weights)
         except Damaged as error:
             yield Note(f"{error} model/ stays as it was last written.")
     yield from judge(plan, state)
