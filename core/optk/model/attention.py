@@ -16,6 +16,7 @@ from optk.model.dropout import keep_mask
 Attention: TypeAlias = Callable[[Tensor, float], Tensor]
 
 _LENGTH_STEP = 16  # few shapes, and whole vector registers
+_BAND = 128  # queries that a causal model takes at once, to skip the keys after them
 _GROUP_SCORES = 1 << 20  # a group's scores should stay in the processor's cache
 _GROUP_WASTE = 1 << 16  # this many padded scores cost as much as one more group's calls
 
@@ -67,12 +68,19 @@ class FlashAttention:
 class _Group(NamedTuple):
     slots: slice  # its rows, ordered by sequence, head and position
     length: int
+    queries: slice  # a band of positions, whose keys end where it does if the model is causal
     seen: int  # every query sees this many first keys
     bias: Tensor  # over the other keys: -inf at those that a query may not see
 
     def of(self, rows: Tensor) -> Tensor:
         """[..., slots, head_size] to this group's [..., sequences * heads, length, head_size]."""
         return rows[..., self.slots, :].view(*rows.shape[:-2], -1, self.length, rows.shape[-1])
+
+    def of_queries(self, rows: Tensor) -> Tensor:
+        return self.of(rows)[..., self.queries, :]
+
+    def of_keys(self, rows: Tensor) -> Tensor:
+        return self.of(rows)[..., : self.queries.stop, :]
 
 
 class GroupedAttention:
@@ -91,13 +99,19 @@ class GroupedAttention:
             padded = position >= lengths[members, None, None]  # [sequences, 1, length]
             rows = (starts[members, None, None] + position) * heads + np.arange(heads)[:, None]
             layouts.append(np.where(padded, -1, rows).ravel())
-            # Padding comes last, so the causal mask hides it too.
-            unseen = position > position[:, None] if causal else padded.repeat(heads, axis=0)
-            seen = 0 if causal else int(lengths[members].min())
-            unseen = unseen[..., seen:]
-            hiding = np.where(unseen, np.float32("-inf"), np.float32(0))
-            bias = on_device(hiding, like.device).to(like.dtype)
-            self.groups.append(_Group(slice(used, used + rows.size), length, seen, bias))
+            band = _BAND if causal and like.is_cpu else length
+            for first in reversed(range(0, length, band)):  # the one that has all keys leads
+                queries = slice(first, min(first + band, length))
+                if causal:  # padding comes last, so this hides it too
+                    seen, unseen = first, position[queries] > position[queries, None]
+                else:
+                    seen = int(lengths[members].min())
+                    unseen = padded.repeat(heads, axis=0)[..., seen:]
+                hiding = np.where(unseen, np.float32("-inf"), np.float32(0))
+                bias = on_device(hiding, like.device).to(like.dtype)
+                self.groups.append(
+                    _Group(slice(used, used + rows.size), length, queries, seen, bias)
+                )
             used += rows.size
 
         row_of_slot = np.concatenate(layouts)
@@ -140,6 +154,15 @@ def _group_by_length(lengths: Integers, heads: int, room: int) -> Iterator[tuple
     yield members, longest
 
 
+def _product_into(out: Tensor, left: Tensor, right: Tensor, add: bool = False) -> None:
+    if add:
+        out.add_(torch.bmm(left, right))
+    elif out.is_contiguous():
+        torch.bmm(left, right, out=out)
+    else:  # torch would take a slow path
+        out.copy_(torch.bmm(left, right))
+
+
 class _GroupedProducts(torch.autograd.Function):
     """Both passes by hand: autograd would copy every group twice more, and keep more."""
 
@@ -153,12 +176,12 @@ class _GroupedProducts(torch.autograd.Function):
         output = torch.empty_like(slots[0])
         saved = []
         for group in plan.groups:
-            query, key, value = group.of(slots)
+            query, (key, value) = group.of_queries(slots[0]), group.of_keys(slots[1:])
             scores = torch.bmm(query, key.mT)
             scores[..., group.seen :] += group.bias
             weights = scores.softmax(-1)
             kept = keep_mask(weights, rate).mul_(weights) if rate else weights
-            torch.bmm(kept, value, out=group.of(output))
+            _product_into(group.of_queries(output), kept, value)
             if ctx.needs_input_grad[0]:
                 saved += [weights, kept]
         ctx.save_for_backward(slots, *saved)
@@ -174,15 +197,15 @@ class _GroupedProducts(torch.autograd.Function):
         d_outputs.index_fill_(0, plan.padding, 0)
         d_slots = torch.empty_like(slots)
         for group, weights, kept in zip(plan.groups, saved[::2], saved[1::2], strict=True):
-            query, key, value = group.of(slots)
-            d_query, d_key, d_value = group.of(d_slots)
-            d_output = group.of(d_outputs)
+            query, (key, value) = group.of_queries(slots[0]), group.of_keys(slots[1:])
+            d_query, (d_key, d_value) = group.of_queries(d_slots[0]), group.of_keys(d_slots[1:])
+            d_output, add = group.of_queries(d_outputs), group.queries.stop < group.length
             # The softmax's gradient, with the mask folded in: K∘G - W Σ(K∘G), where G = dO Vᵀ.
             d_scores = torch.bmm(d_output, value.mT).mul_(kept)
             d_scores.addcmul_(weights, d_scores.sum(-1, keepdim=True), value=-1)
-            torch.bmm(kept.mT, d_output, out=d_value)
-            torch.bmm(d_scores, key, out=d_query)
-            torch.bmm(d_scores.mT, query, out=d_key)
+            _product_into(d_value, kept.mT, d_output, add)
+            _product_into(d_query, d_scores, key)
+            _product_into(d_key, d_scores.mT, query, add)
         d_slots[0].mul_(size**-0.5)
         if ctx.rate:
             d_slots[2].mul_(1 / (1 - ctx.rate))

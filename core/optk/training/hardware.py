@@ -17,7 +17,7 @@ from optk.model.architecture import Architecture
 from optk.training import ranks
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-_CPU_ACTIVATION_BYTES, _CPU_FEWEST = 1 << 30, 1024
+_CPU_ACTIVATION_BYTES, _CPU_FEWEST = 3 << 29, 1024
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _STATE_BYTES = 20  # a parameter's weight, gradient, two moments and working copy
 

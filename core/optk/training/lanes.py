@@ -4,6 +4,7 @@ Between the large products a step has many small operations, which use a second 
 Two lanes keep both busy, and each keeps its tensors in its own cache.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -13,7 +14,7 @@ from threading import Barrier
 import numpy as np
 import torch
 
-from optk.batch import Example, count_tokens, equal_shares
+from optk.batch import Example, count_tokens, equal_shares, micro_batches
 from optk.events import Result
 from optk.model.architecture import Architecture
 from optk.recipe import Recipe
@@ -36,17 +37,20 @@ class Lanes:
             list(self._pool.map(take_share, range(count)))
             torch.set_num_threads(threads)  # the default for threads yet to come
 
-    def share(self, examples: Sequence[Example]) -> list[list[Example]]:
-        """A part for each lane, or one for all if the examples are few or do not part evenly."""
+    def share(self, examples: Sequence[Example], budget: int) -> tuple[list[list[Example]], bool]:
+        """Parts for the budget, and whether lanes should run them.
+
+        If the examples are few, or do not part evenly, all cores work on each micro-batch.
+        """
         tokens = count_tokens(examples)
-        if tokens < _FEWEST_TOKENS * self.count or self.count == 1:
-            return [list(examples)]
-        parts = equal_shares(examples, self.count)
-        even = max(map(count_tokens, parts)) <= 1.15 * tokens / self.count
-        return parts if even and all(parts) else [list(examples)]
+        if self.count > 1 and tokens >= _FEWEST_TOKENS * self.count:
+            parts = equal_shares(examples, self.count * math.ceil(tokens / budget))
+            if all(parts) and max(map(count_tokens, parts)) <= 1.15 * tokens / len(parts):
+                return parts, True
+        return list(micro_batches(examples, budget)), False
 
     def cut(self, examples: Sequence[Example]) -> list[list[Example]]:
-        """Like `share`, but the examples stay in their order."""
+        """A part for each lane, in which the examples keep their order."""
         ends = np.cumsum([len(example.tokens) for example in examples])
         if ends[-1] < _FEWEST_TOKENS * self.count:
             return [list(examples)]

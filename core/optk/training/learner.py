@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from optk.batch import Example, count_targets, count_tokens, pack
+from optk.batch import Example, count_targets, pack
 from optk.data.order import Use, generator
 from optk.model.dropout import seed_dropout
 from optk.model.network import Network
@@ -26,6 +26,7 @@ from optk.training.lanes import lanes_for
 from optk.training.placing import place
 from optk.training.state import RunState
 
+_ROUND = 16
 _FIRST_SCALE, _SCALE_STEPS = 2.0**14, 1000  # fp16's loss scale doubles after so many steps
 
 
@@ -133,18 +134,22 @@ class Learner:
         scales = {term: weight / max(counts[term], 1) for term, weight in self.task.terms.items()}
         rank = ranks.rank()
         seeds = generator(self.recipe.seed, Use.DROPOUT, step, *([rank] if rank else []))
-        own = ranks.own_micro_batches(examples, self._budget(examples), self._sharded)
+        budget = self.recipe.train.token_budget
+        assert budget
+        # Lanes cut a round of micro-batches for themselves, into parts of equal tokens.
+        held = budget if self._lanes.count == 1 else _ROUND * budget
+        own = ranks.own_micro_batches(examples, held, self._sharded)
         turns, loss = count(), torch.zeros((), device=self.device)
         with self.gradients.summing():
             for this, following in pairwise(chain(own, [None])):
                 assert this
                 weights = scales if this[1] else dict.fromkeys(scales, 0.0)
                 run = partial(self._backward, weights, following is None)
+                parts, side_by_side = self._lanes.share(this[0], budget)
                 jobs = [
-                    partial(run, part, int(seeds.integers(2**62)), next(turns))
-                    for part in self._lanes.share(this[0])
+                    partial(run, part, int(seeds.integers(2**62)), next(turns)) for part in parts
                 ]
-                loss = sum(self._lanes.run(jobs), loss)
+                loss = sum(self._lanes.run(jobs) if side_by_side else (job() for job in jobs), loss)
         self.gradients.reduce()
         for statistic in self._statistics:
             ranks.summed(statistic).div_(ranks.size())
@@ -159,18 +164,6 @@ class Learner:
         for name, gradient, noise in zip(self.masters, self.gradients.each, drawn, strict=True):
             gradient.add_(self.gradients.own(name, noise))
         return norm
-
-    def _budget(self, examples: Iterable[Example]) -> int:
-        """Lanes want micro-batches of like size, since a small last one would not be shared."""
-        budget = self.recipe.train.token_budget
-        assert budget
-        if self._lanes.count == 1 or not isinstance(examples, list):
-            return budget
-        tokens, longest = (
-            count_tokens(examples) // ranks.size() + 1,
-            max(len(e.tokens) for e in examples),
-        )
-        return min(tokens // math.ceil(tokens / budget) + 2 * longest, budget)
 
     def _backward(
         self, scales: dict[str, float], last: bool, examples: list[Example], seed: int, turn: int

@@ -17,10 +17,10 @@ KEYS = {"train__batch_size": 64, "train__token_budget": 1500}  # two micro-batch
 
 @given(st.lists(st.integers(1, 512), min_size=1, max_size=30))
 def test_every_example_is_in_one_lane_and_no_lane_waits_long(lengths):
-    parts = Lanes(2).share([Example(np.zeros(length), {}) for length in lengths])
+    parts, shared = Lanes(2).share([Example(np.zeros(length), {}) for length in lengths], 2000)
     assert sorted(len(example.tokens) for part in parts for example in part) == sorted(lengths)
     loads = [sum(len(example.tokens) for example in part) for part in parts]
-    assert max(loads) <= 1.15 * np.mean(loads)
+    assert max(loads) <= (1.15 * min(np.mean(loads), 1000) if shared else 2000)
 
 
 def test_lanes_run_side_by_side_and_leave_the_callers_threads_alone():
