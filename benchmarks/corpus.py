@@ -27,8 +27,7 @@ def until_first_step(command, out):
     """Seconds, and the peak of memory that no file backs. It needs Linux."""
     start, peak, run = time.perf_counter(), 0, Training([*command, "--out", out], out)
     while not run.wait_for(0):
-        status = Path(f"/proc/{run.process.pid}/status").read_text()
-        peak = max(peak, int(status.partition("RssAnon:")[2].split()[0]) * 1024)
+        peak = max(peak, run.memory("RssAnon"))
         time.sleep(0.02)
     seconds = time.perf_counter() - start
     run.process.kill()

@@ -14,7 +14,7 @@ from optk_cli.process import prepare_process
 
 def losses(data, precision):
     keys = {"data.train": data, "data.max_dev": 8, "train.steps": 200, "train.log_every": 1}
-    keys |= {"train.eval_every": 200, "train.precision": precision}
+    keys |= {"train.eval_every": 200, "train.precision": precision, "train.batch_size": 16}
     with tempfile.TemporaryDirectory() as out:
         optk.train(optk.load_recipe("cola", keys), out)
         lines = map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines())

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 OPTK = [sys.executable, "-m", "optk_cli"]
@@ -82,8 +83,17 @@ class Training:
 
     def end(self):
         """Its peak of resident bytes. optk saves its model before it ends."""
+        peak = self.memory("VmHWM")  # wait4's figure would start from that of this process
         for each in (signal.SIGTERM, signal.SIGCONT):
             self.process.send_signal(each)
-        return os.wait4(self.process.pid, 0)[2].ru_maxrss * (
-            1 if sys.platform == "darwin" else 1024
-        )
+        while self.process.poll() is None:
+            peak = max(peak, self.memory("VmHWM"))
+            time.sleep(0.005)
+        return peak
+
+    def memory(self, name):
+        """Bytes, as Linux counts them; 0 elsewhere."""
+        with suppress(OSError, IndexError):
+            status = Path(f"/proc/{self.process.pid}/status").read_text()
+            return 1024 * int(status.partition(f"{name}:")[2].split()[0])
+        return 0

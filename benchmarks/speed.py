@@ -37,7 +37,7 @@ def main():
     prepare_process()
     versions = {name: metadata.version(name) for name in ("torch", "transformers", "datasets")}
     print(platform.platform(), describe(torch.device(DEVICE)), versions)
-    print(f"Measured bf16 matrix rate: {matrix_rate() / 1e9:,.0f} GFLOP/s")
+    print(f"Measured bf16 matrix rate: {matrix_rate('auto') / 1e9:,.0f} GFLOP/s")
     with tempfile.TemporaryDirectory() as scratch:
         inputs = Inputs(options.data.absolute(), Path(scratch), options.random_weights)
         for name in options.only:

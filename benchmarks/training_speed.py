@@ -161,7 +161,7 @@ def best_seconds(work, times=12):
 
 
 @cache
-def matrix_rate(precision="auto"):
+def matrix_rate(precision):
     size, dtype = 8192 if GPU else 2048, torch.float32 if precision == "fp32" else torch.bfloat16
     x = torch.randn(size, size, dtype=dtype, device=DEVICE)
     return 2 * size**3 / best_seconds(lambda: product(x, x), 30)
