@@ -1,7 +1,6 @@
 """Timing other processes from outside, by the clock: whole commands, or training in turns."""
 
 import json
-import os
 import signal
 import statistics
 import subprocess
