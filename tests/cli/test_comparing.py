@@ -132,7 +132,7 @@ def test_a_varied_model_gets_its_own_settings_and_new_trials_once_it_changes():
         ("--vary train.batchsize=1,2", "Did you mean train.batch_size"),
         ("--optimizers adam,adamz", "choose from"),
         ("--set data.holdout=0", "needs dev data"),
-        ("--surface bowl", "beale"),
+        ("--surface beale", "trains no model"),
     ],
 )
 def test_what_would_not_compare_is_refused(options, message):
@@ -142,6 +142,7 @@ def test_what_would_not_compare_is_refused(options, message):
 
 def test_a_surface_is_drawn_as_a_picture_and_an_animation(monkeypatch):
     monkeypatch.setattr("optk.compare.surface._FRAMES", 4)
+    assert "beale" in optk("compare-optimizers --surface bowl").stderr
     drawn = as_json("compare-optimizers --surface saddle --optimizers sgd,rmsprop --out s")
     assert [Image.open(file).n_frames for file in drawn["files"]] == [1, 4]
     ends = {name: each["end"][1] for name, each in drawn["optimizers"].items()}
