@@ -112,9 +112,8 @@ def _title_rows(top: list[list[str]]) -> int:
     roles = [len({simple(cell) for cell in cells if is_role_name(cell)}) for cells in top[:6]]
     if roles[0] < 2 <= max(roles) and sum(count > 1 for count in roles) == 1:
         best = roles.index(max(roles))
-        if all(_filled(cells) < _filled(top[best]) for cells in top[:best]):
-            return best
-        if not roles[0] and all(map(is_obvious, filter(None, top[best]))):
+        widest = all(_filled(cells) < _filled(top[best]) for cells in top[:best])
+        if widest or (not roles[0] and all(map(is_obvious, filter(None, top[best])))):
             return best
     wide = [_filled(cells) > 1 for cells in top]
     first = wide.index(True) if any(wide) else 0

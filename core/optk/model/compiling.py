@@ -12,7 +12,7 @@ from optk.batch import Integers, on_device
 from optk.model.attention import Attention, FlashAttention, flash_fits
 from optk.model.transformer import Block, Transformer
 
-_LAUNCH_BOUND = 4096 * 768**2  # tokens x hidden²; above it the GPU keeps ahead of no launches
+_LAUNCH_BOUND = 4096 * 768**2  # tokens x hidden²; above it, launches cost less than the arithmetic
 _MOST_GRAPHED = 16384  # tokens
 
 

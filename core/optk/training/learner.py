@@ -26,7 +26,7 @@ from optk.training.lanes import lanes_for
 from optk.training.placing import place
 from optk.training.state import RunState
 
-_ROUND = 16
+_ROUND = 16  # micro-batches that lanes share out at once
 _FIRST_SCALE, _SCALE_STEPS = 2.0**14, 1000  # fp16's loss scale doubles after so many steps
 
 
@@ -143,9 +143,10 @@ class Learner:
         with self.gradients.summing():
             for this, following in pairwise(chain(own, [None])):
                 assert this
-                weights = scales if this[1] else dict.fromkeys(scales, 0.0)
+                chosen, counted = this
+                weights = scales if counted else dict.fromkeys(scales, 0.0)
                 run = partial(self._backward, weights, following is None)
-                parts, side_by_side = self._lanes.share(this[0], budget)
+                parts, side_by_side = self._lanes.share(chosen, budget)
                 jobs = [
                     partial(run, part, int(seeds.integers(2**62)), next(turns)) for part in parts
                 ]

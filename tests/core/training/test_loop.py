@@ -211,7 +211,7 @@ def test_evaluation_holds_one_batch_and_one_chunk_of_logits_at_a_time(story, mon
     finish(evaluation.evaluate(learner.network, learner.task, splits.train, learner.recipe))
     assert max(rows) <= 64 < sum(rows)
     chunks = real(torch.zeros(2000, 1), torch.zeros(40_000, 1), None)
-    assert max(len(logits) for _, logits in chunks) < 1100
+    assert max(len(logits) for _, logits in chunks) == 1088
 
 
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])
