@@ -32,6 +32,4 @@ Settings = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-Ranks = Annotated[
-    int, typer.Option(min=1, max=256, help="Processes that share each step: one for each GPU.")
-]
+Ranks = Annotated[int, typer.Option(help="Processes that share each step: one for each GPU.")]

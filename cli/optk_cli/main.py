@@ -15,13 +15,14 @@ from optk.recipe.json_schema import json_schema
 from optk.recipe.keys import merged, suggest
 from optk.recipe.loading import check_task_name, parse_setting
 from optk.recipe.tasks import GLUE
+from optk.run.torchrun import torchrun_rank
 from optk.run.usual import suited_recipe
 from optk.storage import check_run_folder, is_run_folder, to_json, user_path
 from optk_cli import comparing, results, using
 from optk_cli.arguments import Dev, DryRun, Json, Model, Out, Ranks, RecipeName, Resume, Settings
 from optk_cli.display import Display
 from optk_cli.options import as_overrides, one_recipe, usual_pretraining
-from optk_cli.process import follows, prepare_process
+from optk_cli.process import prepare_process
 from optk_cli.running import command
 
 app = typer.Typer(
@@ -213,7 +214,7 @@ def _on_ranks(
 
     display.nproc = nproc
     result = display.follow(on_ranks(job, nproc, display.stop, prepare_process))
-    if not follows():
+    if not torchrun_rank():
         results.show(result, json, show)
 
 

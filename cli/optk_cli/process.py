@@ -24,11 +24,6 @@ def prepare_process() -> None:
         _avoid_page_faults()
 
 
-def follows() -> bool:
-    """Whether torchrun started this process as any rank but the first, which alone speaks."""
-    return "MASTER_ADDR" in os.environ and os.environ.get("RANK", "0") != "0"
-
-
 def keep_few_kernels() -> None:
     """oneDNN keeps a kernel for each of 1,024 shapes: a gigabyte, over a long stream of inputs."""
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):

@@ -13,14 +13,15 @@ import typer
 from rich.console import Console
 
 from optk.errors import InputError, RankLost, RunError, Stopped
+from optk.run.torchrun import torchrun_rank
 from optk_cli.display import Display, plain
-from optk_cli.process import follows
 
 
 @contextmanager
 def command() -> Iterator[Display]:
     """Turn each expected failure into one message and its exit code."""
-    display = Display(Console(stderr=True, highlight=False, quiet=follows()))
+    rank = torchrun_rank()  # the first alone speaks
+    display = Display(Console(stderr=True, highlight=False, quiet=bool(rank)))
     signals: list[int] = []
     own = True  # whether the cause lies in this process
 
@@ -30,7 +31,7 @@ def command() -> Iterator[Display]:
             raise Stopped
         display.stop.set()
         # The signal may have come in the middle of a buffered write.
-        if not follows():
+        if not rank:
             os.write(2, b"\nSaving after this step. Interrupt again to stop at once.\n")
 
     before = {each: signal.signal(each, on_signal) for each in (signal.SIGINT, signal.SIGTERM)}
@@ -64,18 +65,18 @@ def command() -> Iterator[Display]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-    if follows() and own:
-        display.console.quiet, message = False, f"Rank {os.environ['RANK']}: {message}"
+    if rank and own:
+        display.console.quiet, message = False, f"Rank {rank}: {message}"
     label = plain("Error: " if code < 128 else "", "bold red")
     display.console.print(label, plain(message), sep="", soft_wrap=True)
     raise typer.Exit(code)
 
 
 def _how_to_resume(display: Display) -> str:
-    if display.run_folder is None or follows():
+    if display.run_folder is None or torchrun_rank():
         return ""
     where = f"step {display.saved_step:,}" if display.saved_step else "the last save, if any"
     ranks = f" --nproc {display.nproc}" if display.nproc > 1 else ""
-    if "TORCHELASTIC_RUN_ID" in os.environ:
+    if torchrun_rank() is not None:
         ranks = ", under torchrun"
     return f" To go on from {where}: optk resume {shlex.quote(str(display.run_folder))}{ranks}"

@@ -9,7 +9,14 @@ from typing import Any
 from optk.errors import InputError
 from optk.recipe import Recipe, revise, yaml_text
 from optk.recipe.keys import Keys
-from optk.recipe.optimizers import LIBRARY, OPTIMIZERS, foreign_keys, usual_for
+from optk.recipe.optimizers import (
+    LIBRARY,
+    OPTIMIZERS,
+    foreign_keys,
+    misleads,
+    needed_keys,
+    usual_for,
+)
 from optk.recipe.tasks import MaskingSettings
 
 USUAL_OPTIMIZERS = (
@@ -62,8 +69,7 @@ def make_variants(
         keys = dict(zip(axes, values, strict=True))
         parts = [str(optimizer)] if len(names) > 1 or not keys else []
         parts += [f"{key.rpartition('.')[2]}={yaml_text.inline(v)}" for key, v in keys.items()]
-        # A recipe for Muon has a short warm-up, which would start the others badly.
-        beneath = {"optimizer.name": "adamw"} if base.optimizer.name == "muon" != optimizer else {}
+        beneath = {"optimizer.name": "adamw"} if misleads(base.optimizer.name, optimizer) else {}
         origin = load(keys | beneath)
         own = _optimizer_keys(origin, str(optimizer), insisted)
         variants[" ".join(parts)] = revise(origin, own, keys)
@@ -83,7 +89,7 @@ def _optimizer_keys(recipe: Recipe, name: str, insisted: Keys) -> Keys:
     foreign = {*foreign_keys(name), *foreign_keys(given.name), "optimizer.gamma"}
     keys = {key: insisted.get(key) for key in foreign} | {"optimizer.name": name}
     keys |= {"optimizer.options": insisted.get("optimizer.options", {})} | own
-    keys |= {"schedule.name": "constant"} if name == "schedule-free" else {}
+    keys |= needed_keys(name)
     scale = usual_for(name).scale / usual_for(given.name).scale
     body_lr = given.body_lr and given.body_lr * scale
     return keys | {"optimizer.lr": given.lr * scale, "optimizer.body_lr": body_lr}

@@ -4,11 +4,14 @@ import math
 import re
 from ast import literal_eval
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from tokenizers import Regex, pre_tokenizers
 
 from optk.errors import InputError
+
+# Where it stands, for messages, and its cells by column.
+Record: TypeAlias = tuple[str, dict[str, Any]]
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 _WORD_SPLITTER = pre_tokenizers.Sequence(

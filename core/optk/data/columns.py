@@ -1,9 +1,10 @@
 """Which columns of a table hold the text, the pair, the choices and the label."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, zip_longest
 from typing import NoReturn, TypeAlias
 
 from optk.errors import InputError
@@ -39,6 +40,13 @@ _STORY = re.compile(r"inputsentence\d")
 _CHOICE = re.compile(r"(ending|choice|option|answer|(randomfifth)?sentencequiz)(\d+|[a-h])|[a-h]")
 WORDS = ("tokens", "words", "form", "token", "word")
 TAGS = [("tags", "labels", "tag", "label"), ("nertags", "ner"), ("upos",), ("postags",)]
+_QUESTION_ROLES = {
+    "context": ("context", "passage", "paragraph"),
+    "question": ("question", "query"),
+    "answers": ("answers", "answer"),
+    "start": ("answer_start",),
+    "id": ("id",),
+}
 _KEYS = {
     "text": "data.text_column",
     "pair": "data.pair_column",
@@ -47,9 +55,16 @@ _KEYS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def simple(name: str) -> str:
     """`#1 String` and `1_string` are one name."""
     return "".join(filter(str.isalnum, name.casefold()))
+
+
+def called(wanted: str, names: Iterable[str]) -> list[str]:
+    """The names that are `wanted` as typed, or else in another case or spelling."""
+    alike = [name for name in names if simple(name) == simple(wanted)]
+    return [name for name in alike if name.strip() == wanted] or alike
 
 
 def is_obvious(name: str) -> bool:
@@ -69,8 +84,7 @@ class _Table:
     names: Sequence[str]
 
     def named(self, role: str, wanted: str) -> str:
-        exact = [name for name in self.names if name.strip() == wanted]
-        found = exact or [name for name in self.names if simple(name) == simple(wanted)]
+        found = called(wanted, self.names)
         if len(found) != 1:
             self.refuse(role, f"has no single column '{wanted}'")
         return found[0]
@@ -179,6 +193,18 @@ def unusual_columns(columns: Columns, names: Sequence[str], task: RowTask) -> Co
     except InputError:
         usual = {}
     return {role: own for role, own in columns.items() if role != "id" and usual.get(role) != own}
+
+
+@lru_cache
+def find_question_columns(
+    names: tuple[str, ...], asked: tuple[str | None, str | None, str | None]
+) -> dict[str, str]:
+    """`asked` names the context, question and answer, for a record that has such columns."""
+    found = {}
+    for (role, usual), own in zip_longest(_QUESTION_ROLES.items(), asked):
+        if alike := [name for each in (own, *usual) if each for name in called(each, names)]:
+            found[role] = alike[0]
+    return found
 
 
 def find_prediction(source: str, names: Sequence[str]) -> tuple[str, str | None]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from optk.data.cells import Record
 from optk.data.columns import TAGS, WORDS, simple
 from optk.data.files import kind_of, read_lines
-from optk.data.records import Record, first_line
+from optk.data.records import first_line
 from optk.errors import InputError
 from optk.recipe.schema import DataSettings
 

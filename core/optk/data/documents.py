@@ -6,8 +6,10 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from optk.data.cells import Record
+from optk.data.columns import called
 from optk.data.files import kind_of, read_chunks
-from optk.data.records import RECORD_KINDS, Record, read_records
+from optk.data.records import RECORD_KINDS, read_records
 from optk.errors import InputError
 from optk.recipe.schema import DataSettings
 
@@ -91,8 +93,7 @@ def _cut(block: str) -> list[str]:
 
 
 def _text_of(record: dict[str, Any], column: str | None, where: str) -> str:
-    wanted = (column or "text").lower()
-    names = [column] if column in record else [n for n in record if n.strip().lower() == wanted]
+    names = called(column or "text", record)
     if not names and column is None and len(record) == 1:
         names = [name for name, value in record.items() if isinstance(value, str | None)]
     if len(names) != 1:

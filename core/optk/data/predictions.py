@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from optk.data.cells import as_text, as_typed
 from optk.data.columns import find_prediction
 from optk.data.files import kind_of
-from optk.data.records import json_values
+from optk.data.json_files import json_values
 from optk.data.rows import read_table
 from optk.recipe.schema import DataSettings
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
-
-from optk.data.cells import as_text
+from optk.data.cells import Record, as_number, as_text
+from optk.data.columns import find_question_columns
 from optk.data.files import kind_of
-from optk.data.records import RECORD_KINDS, TABLE_KINDS, Record, number_in, read_records
+from optk.data.records import RECORD_KINDS, TABLE_KINDS, number_in, read_records
 from optk.errors import InputError
 from optk.events import Job, Note
 from optk.recipe.schema import DataSettings
@@ -18,8 +16,7 @@ from optk.recipe.schema import DataSettings
 QUESTION_KINDS = (RECORD_KINDS, TABLE_KINDS)
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(NamedTuple):
     id: str
     text: str
     context: str
@@ -27,52 +24,70 @@ class Question:
     answer_start: int  # of the first answer, in characters
     difficulty: float | None = None
 
-
-class _Answer(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-    text: str
-    answer_start: int | None = None
+    @property
+    def inputs(self) -> object:
+        return self.text, self.context
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-    id: str | None = None
-    question: str = Field(validation_alias=AliasChoices("question", "query"))
-    context: str = Field(validation_alias=AliasChoices("context", "passage", "paragraph"))
-    answers: list[_Answer] = Field([], validation_alias=AliasChoices("answers", "answer"))
+@dataclass
+class QuestionReader:
+    """Unless `labelled`, any answers that the questions come with are ignored."""
 
-    @field_validator("answers", mode="before")
-    @classmethod
-    def _one_by_one(cls, answers: Any) -> Any:
-        """The hub holds a list of texts and a list of starts; people type bare texts too."""
-        if isinstance(answers, dict) and isinstance(texts := answers.get("text"), list):
-            starts = answers.get("answer_start")
-            starts = starts if isinstance(starts, list) and starts else [None] * len(texts)
-            return [{"text": t, "answer_start": s} for t, s in zip(texts, starts, strict=True)]
-        listed = answers if isinstance(answers, list) else [] if answers is None else [answers]
-        return [each if isinstance(each, dict) else {"text": each} for each in listed]
+    data: DataSettings
+    labelled: bool = False
+    difficulty: str | None = None  # a column
+    count: int = 0  # of questions read, which numbers those without an id
+    mended: int = 0  # of answer_start values
+
+    def read(self, path: Path) -> Iterator[Question]:
+        if kind_of(path) not in (*TABLE_KINDS, ".txt"):
+            raise InputError(
+                f"{path}: questions must be in files of the kinds {', '.join(TABLE_KINDS)}."
+            )
+        return self.parse(read_records(path, self.data))
+
+    def parse(self, records: Iterable[Record]) -> Iterator[Question]:
+        return (self._question(where, values) for where, values in _flat(records))
+
+    def one(self, values: dict[str, Any]) -> Question:
+        return self._question("The input", values)
+
+    def _question(self, where: str, values: dict[str, Any]) -> Question:
+        asked = self.data.text_column, self.data.pair_column, self.data.label_column
+        columns = find_question_columns(tuple(values), asked)
+        cells = {role: values[name] for role, name in columns.items()}
+        for role in ("context", "question"):
+            if role not in cells or (self.labelled and cells[role] is None):
+                raise InputError(
+                    f"{where} has no {role}. A question needs `context` and `question`, and to be "
+                    "learned or scored, `answers` with `text` and `answer_start`. This one has "
+                    f"{', '.join(values)}. Other columns can be named, in that order, by "
+                    "data.text_column, data.pair_column and data.label_column."
+                )
+        self.count += 1
+        name = as_text(cells.get("id"), where) or str(self.count)
+        text, context = as_text(cells["question"], where), as_text(cells["context"], where)
+        answers, given = _answers(cells, where) if self.labelled else ((), None)
+        start = 0
+        if answers:
+            start = _answer_start(answers[0], given, context, f"{where}, question {name}")
+            self.mended += given not in (start, None)
+        difficulty = number_in((where, values), self.difficulty)
+        return Question(name, text, context, answers, start, difficulty)
 
 
 def read_questions(
     paths: Sequence[Path],
     settings: DataSettings,
     unanswerable: bool = False,
-    column: str | None = None,
+    difficulty: str | None = None,
 ) -> Job[list[Question]]:
+    reader = QuestionReader(settings, True, difficulty)
     questions: dict[str, Question] = {}
-    mended = 0
     for path in paths:
-        for where, values in _flat(read_question_records(path, settings)):
-            record = _checked(values, where, settings)
-            name = record.id or str(len(questions) + 1)
-            if name in questions:
-                raise InputError(f"{where}: the id {name} is used twice. Give each its own.")
-            answers, start = tuple(answer.text for answer in record.answers), 0
-            if answers:
-                start = _answer_start(record, f"{path}, question {name}")
-                mended += record.answers[0].answer_start not in (start, None)
-            given = number_in((where, values), column)
-            questions[name] = Question(name, record.question, record.context, answers, start, given)
+        for question in reader.read(path):
+            if questions.setdefault(question.id, question) is not question:
+                raise InputError(f"{path}: the id {question.id} is used twice. Give each its own.")
     source = ", ".join(map(str, paths))
     if not questions:
         raise InputError(f"{source} holds no questions.")
@@ -82,29 +97,30 @@ def read_questions(
             f"{source}: {len(unanswered):,} question(s) have no answer, the first with the id "
             f"{unanswered[0]}. The task squad is SQuAD 1.1, where each has one. Use --task squad2"
         )
-    if mended:
-        yield Note(f"{source}: mended {mended:,} answer_start value(s) that missed the answer.")
+    if reader.mended:
+        yield Note(
+            f"{source}: mended {reader.mended:,} answer_start value(s) that missed the answer."
+        )
     return list(questions.values())
 
 
-def asked_questions(records: Iterable[Record], settings: DataSettings) -> Iterator[Question]:
-    """Questions to answer, one at a time. Any answers that they come with are ignored."""
-    for number, (where, values) in enumerate(_flat(records), 1):
-        asked = {k: "" if v is None else v for k, v in values.items() if "answer" not in k.lower()}
-        record = _checked(asked, where, settings)
-        yield Question(record.id or str(number), record.question, record.context, (), 0)
+def _answers(cells: dict[str, Any], where: str) -> tuple[tuple[str, ...], int | None]:
+    """The texts, and where the first is said to start."""
+    texts, start = cells.get("answers"), cells.get("start")
+    if isinstance(texts, dict):  # the hub's has a list of texts, and a list of starts
+        texts, start = texts.get("text", texts), texts.get("answer_start")
+    if not isinstance(texts, list):  # a table's cell
+        texts = [texts] if as_text(texts, where).strip() else []
+    if texts and isinstance(texts[0], dict):  # the official form
+        start = texts[0].get("answer_start")
+    start = next(iter(start), None) if isinstance(start, list) else start
+    if not isinstance(start, int):
+        start = int(as_number(start, where, False)) if as_text(start, where).strip() else None
+    bare = [each.get("text") if isinstance(each, dict) else each for each in texts]
+    return tuple([as_text(each, where) for each in bare]), start
 
 
-def read_question_records(path: Path, settings: DataSettings) -> Iterator[Record]:
-    if kind_of(path) not in (*TABLE_KINDS, ".txt"):
-        raise InputError(
-            f"{path}: questions must be in files of the kinds {', '.join(TABLE_KINDS)}."
-        )
-    return read_records(path, settings)
-
-
-def _answer_start(record: _Record, where: str) -> int:
-    text, start, context = record.answers[0].text, record.answers[0].answer_start, record.context
+def _answer_start(text: str, start: int | None, context: str, where: str) -> int:
     if not text.strip():
         raise InputError(f"{where}: the answer is empty.")
     if start is not None and start >= 0 and context.startswith(text, start):
@@ -120,35 +136,6 @@ def _answer_start(record: _Record, where: str) -> int:
             f"{how_often} in the context. Correct it; it counts characters from 0."
         )
     return first
-
-
-def _checked(given: dict[str, Any], where: str, settings: DataSettings) -> _Record:
-    values = {_field(key): value for key, value in given.items()}
-    named = settings.text_column, settings.pair_column, settings.label_column
-    for field, column in zip(("context", "question", "answers"), named, strict=True):
-        if column and _field(column) in values:
-            values[field] = values[_field(column)]
-    for key in ("answers", "answer"):  # in a table, the answer and its start are two cells
-        if isinstance(text := values.get(key), str | int | float):
-            start = values.get("answer_start")
-            answer = {"text": as_text(text, where), "answer_start": None if start == "" else start}
-            values[key] = [answer] if as_text(text, where).strip() else []
-    try:
-        return _Record.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"])) or "record"
-        raise InputError(
-            f"{where}: {field}: {first['msg']}. A question needs `context` and `question`, and "
-            "to be learned or scored, `answers` with `text` and `answer_start`. This one has "
-            f"{', '.join(given)}. Other columns can be named, in that order, by data.text_column, "
-            "data.pair_column and data.label_column."
-        ) from error
-
-
-@lru_cache
-def _field(column: str) -> str:
-    return "_".join(column.lower().split())
 
 
 def _flat(records: Iterable[Record]) -> Iterator[Record]:

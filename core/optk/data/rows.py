@@ -8,13 +8,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optk.data.cells import as_number, as_text, as_texts, split_words, telling_mark
-from optk.data.columns import WORDS, Columns, find_columns, simple
+from optk.data.cells import Record, as_number, as_text, as_texts, split_words, telling_mark
+from optk.data.columns import WORDS, Columns, called, find_columns, simple
 from optk.data.conll import CONLL_KINDS, has_sentence_rows, looks_like_conll, read_conll
 from optk.data.files import kind_of
 from optk.data.records import (
     TABLE_KINDS,
-    Record,
     holds_plain_lines,
     number_in,
     read_plain_lines,
@@ -73,17 +72,17 @@ class RowReader:
         if kind_of(path) == ".tsv" and not data.columns:
             data = data.model_copy(update={"columns": self.benchmark.columns})
         records = read_table(path, data, isinstance(self.task, TagSettings), not self.labelled)
-        return self.rows(str(path), records, part)
+        return self.parse(records, str(path), part)
 
     def one(self, values: dict[str, Any]) -> Row:
         """A single input, of which nothing may go unread."""
-        (row,) = self.rows("The input", [("The input", values)])
+        (row,) = self.parse([("The input", values)])
         if unread := values.keys() - {name for names in self.columns.values() for name in names}:
             raise InputError(f"This model has no use for the input's {min(unread)}.")
         return row
 
-    def rows(
-        self, source: str, records: Iterable[Record], part: str | None = None
+    def parse(
+        self, records: Iterable[Record], source: str = "The input", part: str | None = None
     ) -> Iterator[Row]:
         records = chain.from_iterable(map(_questions_apart, records))
         top = list(islice(records, 100))  # JSON records may each lack some fields
@@ -96,8 +95,8 @@ class RowReader:
             yield self._row(where, record, part)
 
     def _find(self, source: str, names: list[str]) -> None:
-        apart = self.difficulty and self.difficulty.lower()
-        self.names = [name for name in dict.fromkeys(names) if name.strip().lower() != apart]
+        apart = called(self.difficulty, names) if self.difficulty else []
+        self.names = [name for name in dict.fromkeys(names) if name not in apart]
         self.columns = find_columns(source, self.names, self.task, self.data, self.labelled)
 
     def _row(self, where: str, record: dict[str, Any], part: str | None) -> Row:

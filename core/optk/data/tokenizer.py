@@ -123,6 +123,9 @@ class Tokenizer:
         in_word = np.array([bool(_WORD_PART.search(piece)) or piece == "▁" for piece in pieces])
         return continues, ~in_word
 
+    def check_tokens(self, ids: Integers, limit: float) -> Job[None]:
+        return self.check_coverage(np.bincount(ids, minlength=self.size), limit)
+
     def check_coverage(self, counts: Integers, limit: float) -> Job[None]:
         """Report the unknown tokens, given each id's count, and refuse many of them."""
         unknown = int(counts[self.special("unk_token")]) if "unk_token" in self.specials else 0

@@ -16,7 +16,7 @@ _LAUNCH_BOUND = 4096 * 768**2  # tokens x hidden²; above it, launches cost less
 _MOST_GRAPHED = 16384  # tokens
 
 
-def compile_blocks(body: Transformer, tokens: int) -> str | None:
+def compile_blocks(body: Transformer, tokens: int, memory: int) -> str | None:
     """Fuse the element-wise work after each block's attention, or return why that failed."""
     compiled = torch.compile(Block.after_attention)
 
@@ -39,15 +39,11 @@ def compile_blocks(body: Transformer, tokens: int) -> str | None:
         return str(error).strip().partition("\n")[0]
     for block in body.blocks:
         block.after_attention = partial(run, block)  # type: ignore[assignment, arg-type]
-    if flash_fits(body.architecture, inputs[0]) and not body.recompute and _graphs_fit(body):
+    # Each of some forty graphs keeps a gradient of all blocks.
+    room = 40 * sum(each.nbytes for each in body.blocks.parameters()) < memory // 4
+    if flash_fits(body.architecture, inputs[0]) and not body.recompute and room:
         body.through_blocks = GraphedBlocks(body)  # type: ignore[method-assign]
     return None
-
-
-def _graphs_fit(body: Transformer) -> bool:
-    """Each of some forty graphs keeps a gradient of all blocks."""
-    memory: int = torch.cuda.get_device_properties(body.tokens.weight.device).total_memory
-    return 40 * sum(each.nbytes for each in body.blocks.parameters()) < memory // 4
 
 
 class GraphedBlocks:

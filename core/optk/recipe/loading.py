@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from optk.errors import InputError
 from optk.recipe import yaml_text
 from optk.recipe.keys import KEYS, Keys, flatten, nest, overlay, refuse_unknown, suggest
-from optk.recipe.optimizers import foreign_keys
+from optk.recipe.optimizers import foreign_keys, misleads, needed_keys
 from optk.recipe.schema import Recipe
 from optk.recipe.tasks import BENCHMARKS, TASK_NAMES, TASK_SETTINGS
 from optk.storage import user_path
@@ -120,10 +120,10 @@ def _definition(benchmark: str) -> Keys:
 
 def _yielded(shipped: Keys, optimizer: object) -> Keys:
     """A shipped layer without what was tuned for another optimizer than the one in use."""
-    if shipped.get("optimizer.name") == "muon" != optimizer:  # the layer beneath suits AdamW
+    if misleads(shipped.get("optimizer.name"), optimizer):
         return {k: v for k, v in shipped.items() if not k.startswith(("optimizer.", "schedule."))}
     kept = {key: value for key, value in shipped.items() if key not in foreign_keys(optimizer)}
-    return kept | ({"schedule.name": "constant"} if optimizer == "schedule-free" else {})
+    return kept | needed_keys(optimizer)
 
 
 def _build(layers: list[Mapping[str, Any]], source: str) -> Recipe:

@@ -58,6 +58,16 @@ def foreign_keys(name: object) -> set[str]:
     return {f"optimizer.{each}" for each in foreign | ({"lr"} if scale != 1 else set())}
 
 
+def needed_keys(name: object) -> dict[str, Any]:
+    """What this optimizer asks of the rest of a recipe."""
+    return {"schedule.name": "constant"} if name == "schedule-free" else {}
+
+
+def misleads(tuned_for: object, name: object) -> bool:
+    """Muon's rate and short warm-up would start any other badly. Its recipes extend AdamW's."""
+    return tuned_for == "muon" != name
+
+
 class OptimizerSettings(Section):
     name: Name = key("adamw", "a rule, or a class by its import path; it brings its own defaults")
     lr: Positive = key(1e-4, "the peak rate")

@@ -7,9 +7,7 @@ from torch import Tensor
 
 from optk.model.folder import write_model
 from optk.model.trained import Trained
-from optk.storage import (
-    write_json,
-)
+from optk.storage import write_json
 from optk.training.checkpoints import Origin
 from optk.training.state import RunState
 

@@ -20,9 +20,10 @@ from torch import distributed as dist
 from optk.errors import InputError, RankLost, RunError, Stopped
 from optk.events import Job, Result, finish
 from optk.run import team
+from optk.run.torchrun import torchrun_rank
 from optk.training.children import settle
 
-MOST_LOCAL_RANKS = 256
+_MOST_LOCAL_RANKS = 256
 _PATIENCE = timedelta(minutes=15)  # for a rank that is silent, though its connection stands
 _GRACE_SECONDS = 20
 
@@ -31,9 +32,9 @@ def on_ranks(
     job: Job[Result], nproc: int, stop: Event, prepare: Callable[[], None] | None = None
 ) -> Job[Result]:
     """Rank 0 runs the job, and the others join each training that it begins."""
-    by_torchrun = int(os.environ.get("WORLD_SIZE") or 1) > 1 and "MASTER_ADDR" in os.environ
-    if not 1 <= nproc <= MOST_LOCAL_RANKS:
-        raise InputError(f"--nproc is {nproc}. It must be from 1 to {MOST_LOCAL_RANKS}.")
+    by_torchrun = torchrun_rank() is not None
+    if not 1 <= nproc <= _MOST_LOCAL_RANKS:
+        raise InputError(f"--nproc is {nproc}. It must be from 1 to {_MOST_LOCAL_RANKS}.")
     if by_torchrun and nproc > 1:
         raise InputError("torchrun starts the ranks itself. Remove --nproc.")
     if not by_torchrun and nproc == 1:

@@ -7,7 +7,7 @@ from optk.model.network import Network
 from optk.run.curriculum import easiest_first
 from optk.run.plan import Plan
 from optk.training.checkpoints import Checkpoint
-from optk.training.hardware import free_memory
+from optk.training.hardware import free_memory, memory_of
 from optk.training.learner import Learner
 from optk.training.loop import Course
 
@@ -25,7 +25,8 @@ def make_learner(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Learne
         learner.restore(checkpoint.tensors("optimizer"), checkpoint.state)
     if recipe.train.compile:
         yield Progress("Compiling")
-        failure = compile_blocks(network.body, min(recipe.train.token_budget or 0, 4096))
+        tokens = min(recipe.train.token_budget or 0, 4096)
+        failure = compile_blocks(network.body, tokens, memory_of(plan.device))
         yield Progress("Compiling", 1, 1)
         if failure:
             yield Note(f"Going on uncompiled, which is slower: {failure}")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from optk.batch import Integers
-from optk.data.records import Record
+from optk.data.cells import Record
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.events import Job, Note, Predicted, Progress, finish
@@ -47,6 +47,7 @@ class Predictor:
     start: Start
     task: Task
     device: torch.device
+    _recipes: dict[bool, Recipe] = field(default_factory=dict)  # for one input, and for many
     _networks: dict[str, Network] = field(default_factory=dict)  # by precision
 
     @classmethod
@@ -56,19 +57,20 @@ class Predictor:
         return cls(recipe, (yield from find_start(recipe)), task, device)
 
     def one(self, values: dict[str, Any]) -> Job[dict[str, Any]]:
-        items = [self._inputs().one(values)]
-        examples = yield from self._inputs().encode(items, self.start.tokenizer, self._family)
+        reader, encode = self._inputs()
+        items = [reader(self.recipe).one(values)]
+        examples = yield from encode(items, self.start.tokenizer, self._family, self.recipe)
         network, recipe = yield from self._network(exact=True)
         return finish(evaluate(network, self.task, examples, recipe)).answers[0]
 
     def many(self, records: Iterable[Record]) -> Job[int]:
-        return self._stream(self._inputs().parse(records))
+        return self._stream(self._inputs().reader(self.recipe).parse(records))
 
     def file(self, path: Path) -> Job[int]:
         """Answers come as `Predicted` events, in the inputs' order. It returns their count."""
         if not path.is_file():
             raise InputError(f"{path} is not a file. Give the one file to predict on.")
-        count = yield from self._stream(self._inputs().read(path))
+        count = yield from self._stream(self._inputs().reader(self.recipe).read(path))
         if not count:
             raise InputError(f"{path} holds no rows.")
         return count
@@ -86,8 +88,7 @@ class Predictor:
         (ids,) = tokenizer.encode([prompt.rstrip()])
         if not ids:
             raise InputError("The prompt is empty. Give at least a word to continue.")
-        counts = np.bincount(ids, minlength=tokenizer.size)
-        yield from tokenizer.check_coverage(counts, self.recipe.tokenizer.max_unknown)
+        yield from tokenizer.check_tokens(np.array(ids), self.recipe.tokenizer.max_unknown)
         if len(ids) > context:
             yield Note(
                 f"The model reads only the last {context} of the prompt's {len(ids):,} tokens."
@@ -101,7 +102,7 @@ class Predictor:
         done, cut, size = 0, 0, _FIRST_GROUP
         while group := list(islice(items, size)):
             yield Progress("Predicting", done)
-            examples = finish(self._inputs().encode(group, tokenizer, self._family))
+            examples = finish(self._inputs().encode(group, tokenizer, self._family, self.recipe))
             network, recipe = yield from self._network(exact=False)
             yield Predicted(finish(evaluate(network, self.task, examples, recipe)).answers)
             done, cut = done + len(group), cut + examples.counts().get("cut", 0)
@@ -114,10 +115,12 @@ class Predictor:
 
     def _network(self, exact: bool) -> Job[tuple[Network, Recipe]]:
         """For one input, the automatic precision is fp32: converting costs more than it saves."""
-        recipe, shape = self.recipe, self.start.architecture
-        if exact and recipe.train.precision == "auto":
-            recipe = revise(recipe, {"train.precision": "fp32"})
-        recipe = revise(recipe, machine_choices(recipe, shape, 0, self.device))
+        if exact not in self._recipes:
+            recipe, shape = self.recipe, self.start.architecture
+            if exact and recipe.train.precision == "auto":
+                recipe = revise(recipe, {"train.precision": "fp32"})
+            self._recipes[exact] = revise(recipe, machine_choices(recipe, shape, 0, self.device))
+        recipe = self._recipes[exact]
         precision = recipe.train.precision
         if precision not in self._networks:
             self._networks[precision] = yield from load_network(
@@ -134,4 +137,4 @@ class Predictor:
             raise InputError(
                 f"{self.recipe.model.name} is a language model with no task. Use `optk generate`."
             )
-        return self.task.inputs(self.recipe)
+        return self.task.inputs

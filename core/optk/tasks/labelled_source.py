@@ -1,9 +1,10 @@
 """A fine-tuning task's training and dev items, between reading and tokenizing."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,18 +17,37 @@ from optk.recipe import Recipe
 from optk.recipe.presets import Family
 from optk.tasks.task import Hashes, Splits, TrainingExamples
 
-Item = TypeVar("Item")
-
 
 @dataclass(frozen=True)
 class LabelledSource:
     recipe: Recipe
     files: dict[str, list[Path]]
-    train: Sequence[Any]
+    train: Sequence[Any]  # rows or questions; those with equal `inputs` are copies
     dev: Sequence[Any]
-    examples: Callable[
-        [Sequence[Any], Tokenizer, Family, bool], Job[TrainingExamples]
-    ]  # flag: to train
+    # The flag: to train on.
+    examples: Callable[[Sequence[Any], Tokenizer, Family, Recipe, bool], Job[TrainingExamples]]
+    official: bool = False  # a benchmark's split stays as it is, though some dev rows are in both
+
+    def divided(
+        self, training: bool, noun: str, held_out: Callable[[Sequence[Any], Recipe], list[bool]]
+    ) -> Job[Self]:
+        """With a dev part that is not trained on, and only as many items as the recipe asks for."""
+        train, dev, recipe = self.train, self.dev, self.recipe
+        if not dev:
+            held = held_out(train, recipe)
+            dev = list(compress(train, held))
+            train = [item for item, out in zip(train, held, strict=True) if not out]
+            yield Note(
+                f"There is no dev file: {len(dev):,} {noun}s are held out."
+                if dev
+                else f"No {noun}s are held out, so the run has no scores and keeps its last model."
+            )
+        elif not self.official:
+            train = yield from _without(train, dev, noun)
+        if not training and not dev:
+            raise InputError(f"There are no held-out {noun}s to score. Give some with --data.")
+        train = _at_most(train, recipe.data.max_train, recipe.seed) if training else []
+        return replace(self, train=train, dev=_at_most(dev, recipe.data.max_dev, seed=0))
 
     def hashes(self) -> Hashes:
         return {split: {digest(p): str(p) for p in paths} for split, paths in self.files.items()}
@@ -38,19 +58,18 @@ class LabelledSource:
         )
 
     def encode(self, tokenizer: Tokenizer, family: Family) -> Job[Splits]:
-        train = (
-            (yield from self.examples(self.train, tokenizer, family, True)) if self.train else None
-        )
-        dev = (yield from self.examples(self.dev, tokenizer, family, False)) if self.dev else None
-        return Splits(train, dev)
+        def encoded(items: Sequence[Any], training: bool) -> Job[TrainingExamples | None]:
+            if not items:
+                return None
+            return (yield from self.examples(items, tokenizer, family, self.recipe, training))
+
+        return Splits((yield from encoded(self.train, True)), (yield from encoded(self.dev, False)))
 
 
-def without(
-    train: list[Item], dev: list[Item], key: Callable[[Item], Hashable], noun: str
-) -> Job[list[Item]]:
+def _without(train: Sequence[Any], dev: Sequence[Any], noun: str) -> Job[Sequence[Any]]:
     """The training items that are not also dev items."""
-    scored = set(map(key, dev))
-    rest = [item for item in train if key(item) not in scored]
+    scored = {item.inputs for item in dev}
+    rest = [item for item in train if item.inputs not in scored]
     if train and not rest:
         yield Note(f"All training {noun}s are dev {noun}s, so the scores show only memorising.")
     elif len(rest) < len(train):
@@ -58,5 +77,5 @@ def without(
     return rest or train
 
 
-def at_most(items: list[Item], limit: int | None, seed: int) -> list[Item]:
-    return [items[i] for i in np.arange(len(items))[subset(len(items), limit, seed)]]
+def _at_most(items: Sequence[Any], limit: int | None, seed: int) -> list[Any]:
+    return [items[i] for i in np.arange(len(items))[subset(len(items), limit, seed)].tolist()]

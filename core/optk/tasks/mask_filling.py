@@ -1,16 +1,13 @@
 """A masked language model's best tokens for each [MASK] in a text."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from optk.batch import Batch, Example, Integers, Targets
-from optk.data.records import Record
 from optk.data.rows import Row, RowReader
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
@@ -22,53 +19,39 @@ from optk.recipe import Recipe
 from optk.recipe.presets import Family
 from optk.recipe.tasks import ClassifySettings
 from optk.tasks.masked_lm import MASKED_LM
-from optk.tasks.task import Examples, Observation, Totals
+from optk.tasks.task import Examples, Inputs, Observation, Totals
 
 _BLANK = "[MASK]"
 _CANDIDATES = 5
 
 
-@dataclass(frozen=True)
-class BlankInputs:
-    recipe: Recipe
+def _reader(recipe: Recipe) -> RowReader:
+    return RowReader(ClassifySettings(pair=False), recipe.data, labelled=False)
 
-    def read(self, path: Path) -> Iterator[Row]:
-        return self._reader().read(path)
 
-    def parse(self, records: Iterable[Record]) -> Iterator[Row]:
-        return self._reader().rows("The input", records)
+def _encode(rows: Sequence[Row], tokenizer: Tokenizer, _: Family, recipe: Recipe) -> Job[Examples]:
+    sequences = [_tokens(row, tokenizer, recipe.data.max_length) for row in rows]
+    yield from tokenizer.check_tokens(np.concatenate(sequences), recipe.tokenizer.max_unknown)
+    return BlankExamples(rows, sequences, tokenizer)
 
-    def one(self, values: dict[str, Any]) -> Row:
-        return self._reader().one(values)
 
-    def encode(self, items: Sequence[Row], tokenizer: Tokenizer, family: Family) -> Job[Examples]:
-        sequences = [self._tokens(row, tokenizer) for row in items]
-        counts = np.bincount(np.concatenate(sequences), minlength=tokenizer.size)
-        yield from tokenizer.check_coverage(counts, self.recipe.tokenizer.max_unknown)
-        return BlankExamples(items, sequences, tokenizer)
-
-    def _reader(self) -> RowReader:
-        return RowReader(ClassifySettings(pair=False), self.recipe.data, labelled=False)
-
-    def _tokens(self, row: Row, tokenizer: Tokenizer) -> Integers:
-        first, *rest = row.text.split(_BLANK)
-        if not rest:
-            raise InputError(
-                f"{row.where} has no {_BLANK}. A masked language model fills those in."
-            )
-        cls, mask, sep = (tokenizer.special(f"{role}_token") for role in ("cls", "mask", "sep"))
-        tokens = [cls, *tokenizer.encode([first.strip()])[0]]
-        # After a letter, so that a trained tokenizer does not take a part for a new word.
-        for part in rest:
-            ids, offsets = tokenizer.encode_with_offsets([f"a{part.rstrip()}"])[0]
-            apart = 1 in offsets[:, 1]
-            tokens += [mask, *(ids[offsets[:, 1] > 1] if apart else tokenizer.encode([part])[0])]
-        if len(tokens) >= self.recipe.data.max_length:
-            raise InputError(
-                f"{row.where} has {len(tokens) + 1:,} tokens, and the model reads "
-                f"{self.recipe.data.max_length}. Shorten it."
-            )
-        return np.array([*tokens, sep])
+def _tokens(row: Row, tokenizer: Tokenizer, max_length: int) -> Integers:
+    first, *rest = row.text.split(_BLANK)
+    if not rest:
+        raise InputError(f"{row.where} has no {_BLANK}. A masked language model fills those in.")
+    cls, mask, sep = (tokenizer.special(f"{role}_token") for role in ("cls", "mask", "sep"))
+    tokens = [cls, *tokenizer.encode([first.strip()])[0]]
+    # After a letter, so that a trained tokenizer does not take a part for a new word.
+    for part in rest:
+        ids, offsets = tokenizer.encode_with_offsets([f"a{part.rstrip()}"])[0]
+        apart = 1 in offsets[:, 1]
+        tokens += [mask, *(ids[offsets[:, 1] > 1] if apart else tokenizer.encode([part])[0])]
+    if len(tokens) >= max_length:
+        raise InputError(
+            f"{row.where} has {len(tokens) + 1:,} tokens, and the model reads "
+            f"{max_length}. Shorten it."
+        )
+    return np.array([*tokens, sep])
 
 
 class BlankExamples:
@@ -112,4 +95,4 @@ def _observe(network: Network, batch: Batch) -> Observation:
     return Observation({}, rows=torch.cat(best, dim=1))
 
 
-MASK_FILLING = replace(MASKED_LM, observe=_observe, inputs=BlankInputs)
+MASK_FILLING = replace(MASKED_LM, observe=_observe, inputs=Inputs(_reader, _encode))

@@ -7,11 +7,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from optk.batch import Batch
+from optk.data.questions import QuestionReader
 from optk.model.network import Network
 from optk.recipe.tasks import QuestionSettings, Squad2Settings
 from optk.tasks.fine_tuning import SPECIAL_TOKENS, body_vectors, summary_rows
-from optk.tasks.question_source import QuestionInputs, read_question_source
-from optk.tasks.task import Observation, Task
+from optk.tasks.question_source import encode_questions, read_question_source
+from optk.tasks.task import Inputs, Observation, Task
 
 
 def span_logits(network: Network, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -73,5 +74,5 @@ def question_answering(settings: QuestionSettings) -> Task:
         losses=_losses,
         observe=partial(_observe, settings.max_answer),
         metrics=(*tuned, "f1", "exact_match", "loss"),
-        inputs=QuestionInputs,
+        inputs=Inputs(lambda recipe: QuestionReader(recipe.data), encode_questions),
     )

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from optk.events import Job, Note
 from optk.metrics.rows import row_scores
 from optk.metrics.scores import Scores
 from optk.recipe import Recipe
+from optk.recipe.presets import Family
 from optk.recipe.tasks import RowTask
 from optk.tasks.fine_tuning import Framer
 from optk.tasks.task import Totals
@@ -33,6 +34,19 @@ class RowExamples(ABC, Generic[Settings]):
         self.ids: dict[str, Integers] = {}  # each text's tokens, uncut
         self._counts = {"examples": len(rows), "sequences": 0, "tokens": 0, "cut": 0}
 
+    @classmethod
+    def of(
+        cls,
+        rows: Sequence[Row],
+        tokenizer: Tokenizer,
+        family: Family,
+        recipe: Recipe,
+        training: bool = False,
+    ) -> Job[Self]:
+        examples = cls(rows, Framer(tokenizer, family, recipe, training), recipe)
+        yield from examples._tokenize(tokenizer)
+        return examples
+
     @abstractmethod
     def texts(self, row: Row) -> Iterable[str]: ...
 
@@ -47,13 +61,12 @@ class RowExamples(ABC, Generic[Settings]):
     def answer(self, outputs: NDArray[np.float64]) -> Iterable[tuple[Any, dict[str, Any]]]:
         """For each row: its prediction as a label's number, and as the user sees it."""
 
-    def tokenize(self, tokenizer: Tokenizer) -> Job[None]:
+    def _tokenize(self, tokenizer: Tokenizer) -> Job[None]:
         texts = list(dict.fromkeys(text for row in self.rows for text in self.texts(row)))
         flat, starts, _ = yield from encode_all(texts, tokenizer, keep=self.framer.training)
         spans = zip(texts, pairwise(starts.tolist()), strict=True)
         self.ids = {text: flat[start:end] for text, (start, end) in spans}
-        counts = np.bincount(flat, minlength=tokenizer.size)
-        yield from tokenizer.check_coverage(counts, self.recipe.tokenizer.max_unknown)
+        yield from tokenizer.check_tokens(flat, self.recipe.tokenizer.max_unknown)
         for lengths, cut in self.lay_out(tokenizer):
             self._counts["sequences"] += len(lengths)
             self._counts["tokens"] += sum(lengths)

@@ -1,8 +1,8 @@
 """Which rows of a table a run trains on and scores on, and what they settle in its recipe."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,68 +12,34 @@ from optk.data.columns import describe, unusual_columns
 from optk.data.holdout import stratified
 from optk.data.labels import find_labels, label_numbers
 from optk.data.places import find_data
-from optk.data.records import Record
 from optk.data.rows import Row, RowReader, row_kinds, usable
-from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.events import Job, Note, Progress
 from optk.recipe import Recipe, revise
-from optk.recipe.presets import Family
 from optk.recipe.tasks import ChoiceSettings, NamedLabels, NumberSettings, RowTask, TextSettings
-from optk.tasks.fine_tuning import Framer
-from optk.tasks.labelled_source import LabelledSource, at_most, without
+from optk.tasks.labelled_source import LabelledSource
 from optk.tasks.row_examples import RowExamples
-from optk.tasks.task import Source, TrainingExamples
-
-
-@dataclass(frozen=True)
-class RowInputs:
-    kind: type[RowExamples[Any]]
-    recipe: Recipe
-
-    def read(self, path: Path) -> Iterator[Row]:
-        return _reader(self.recipe, labelled=False).read(path)
-
-    def parse(self, records: Iterable[Record]) -> Iterator[Row]:
-        return _reader(self.recipe, labelled=False).rows("The input", records)
-
-    def one(self, values: dict[str, Any]) -> Row:
-        return _reader(self.recipe, labelled=False).one(values)
-
-    def encode(
-        self, items: Sequence[Row], tokenizer: Tokenizer, family: Family, training: bool = False
-    ) -> Job[TrainingExamples]:
-        examples = self.kind(items, Framer(tokenizer, family, self.recipe, training), self.recipe)
-        yield from examples.tokenize(tokenizer)
-        return examples
+from optk.tasks.task import Source
 
 
 def read_row_source(kind: type[RowExamples[Any]], recipe: Recipe, training: bool) -> Job[Source]:
-    data = recipe.data
     assert isinstance(recipe.task, RowTask)
     files = yield from find_data(recipe, training, row_kinds(recipe.task))
     train: list[Row] = []
     dev: list[Row] = []
     if files["train"]:
-        reader = replace(_reader(recipe, labelled=True), difficulty=recipe.extras.column)
+        reader = replace(row_reader(recipe, labelled=True), difficulty=recipe.extras.column)
         train = yield from _read(files["train"], reader)
         recipe = (yield from _settled(recipe, reader, train)) if training else recipe
     if files["dev"]:
-        dev = yield from _read(files["dev"], _reader(recipe, labelled=training or None))
+        dev = yield from _read(files["dev"], row_reader(recipe, labelled=training or None))
     numbered = _numbered(train + dev, recipe)  # together, since both count choices alike
     train, dev = numbered[: len(train)], numbered[len(train) :]
-    if not dev:
-        train, dev = yield from _hold_out(train, recipe)
-    elif not recipe.benchmark.name:  # whose official split stays as it is
-        train = yield from without(train, dev, lambda row: row.inputs, "row")
-    if not training and not dev:
-        raise InputError("There are no held-out rows to score. Give some with --data.")
-    train = at_most(train, data.max_train, recipe.seed) if training else []
-    dev = at_most(dev, data.max_dev, seed=0)
-    return LabelledSource(recipe, files, train, dev, RowInputs(kind, recipe).encode)
+    source = LabelledSource(recipe, files, train, dev, kind.of, bool(recipe.benchmark.name))
+    return (yield from source.divided(training, "row", _held_out))
 
 
-def _reader(recipe: Recipe, labelled: bool | None) -> RowReader:
+def row_reader(recipe: Recipe, labelled: bool | None = False) -> RowReader:
     assert isinstance(recipe.task, RowTask)
     return RowReader(recipe.task, recipe.data, labelled, recipe.benchmark)
 
@@ -139,7 +105,7 @@ def _numbered(rows: list[Row], recipe: Recipe) -> list[Row]:
     return [row._replace(label=number) for row, number in zip(rows, numbers, strict=True)]
 
 
-def _hold_out(rows: list[Row], recipe: Recipe) -> Job[tuple[list[Row], list[Row]]]:
+def _held_out(rows: Sequence[Row], recipe: Recipe) -> list[bool]:
     strata = labels = [row.label for row in rows]
     if isinstance(recipe.task, NumberSettings):
         strata = np.quantile(labels, [0.2, 0.4, 0.6, 0.8]).searchsorted(labels).tolist()
@@ -149,10 +115,4 @@ def _hold_out(rows: list[Row], recipe: Recipe) -> Job[tuple[list[Row], list[Row]
     # Questions on one context stay together, unless it is a heading that many of them share.
     shared = Counter(row.text for row in rows if isinstance(recipe.task, ChoiceSettings))
     groups = [row.text if 0 < shared[row.text] <= len(rows) / 5 else row.inputs for row in rows]
-    held = stratified(groups, strata, recipe.data.holdout, recipe.seed)
-    if any(held):
-        yield Note(f"There is no dev file: {sum(held):,} rows are held out, stratified by label.")
-    else:
-        yield Note("No rows are held out, so the run has no scores and keeps its last model.")
-    train = [row for row, out in zip(rows, held, strict=True) if not out]
-    return train, [row for row, out in zip(rows, held, strict=True) if out]
+    return stratified(groups, strata, recipe.data.holdout, recipe.seed)

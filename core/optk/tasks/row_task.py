@@ -13,8 +13,8 @@ from optk.model.network import Network
 from optk.recipe.tasks import RowTask, TagSettings
 from optk.tasks.fine_tuning import SPECIAL_TOKENS, body_vectors, summary_rows
 from optk.tasks.row_examples import RowExamples
-from optk.tasks.row_source import RowInputs, read_row_source
-from optk.tasks.task import Observation, Task
+from optk.tasks.row_source import read_row_source, row_reader
+from optk.tasks.task import Inputs, Observation, Task
 
 
 def row_task(
@@ -51,7 +51,7 @@ def row_task(
         losses=losses,
         observe=observe,
         metrics=tuple(dict.fromkeys([*settings.metrics, *get_args(offered)])),
-        inputs=partial(RowInputs, kind),
+        inputs=Inputs(row_reader, kind.of),
     )
 
 

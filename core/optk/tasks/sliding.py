@@ -84,8 +84,8 @@ def cut_windows(
     context_of = np.array([numbers.setdefault(q.context, len(numbers)) for q in questions])
     contexts = yield from encode_all(list(numbers), tokenizer, training, with_offsets=True)
     asked = yield from encode_all([question.text for question in questions], tokenizer, training)
-    counts = np.bincount(np.concatenate([asked.ids, contexts.ids]), minlength=tokenizer.size)
-    yield from tokenizer.check_coverage(counts, recipe.tokenizer.max_unknown)
+    tokens = np.concatenate([asked.ids, contexts.ids])
+    yield from tokenizer.check_tokens(tokens, recipe.tokenizer.max_unknown)
     windows = Windows(questions, asked, contexts, context_of, recipe)
     if windows.cut:
         yield Note(f"Cut {windows.cut:,} question(s) to {windows.longest_question} tokens.")

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from optk.batch import Batch, Example
-from optk.data.records import Record
+from optk.data.cells import Record
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.events import Job
@@ -110,8 +110,8 @@ class Metric:
         return best is None or (value > best if self.higher_is_better else value < best)
 
 
-class Inputs(Protocol):
-    """What a trained model is asked about, without labels."""
+class Reader(Protocol):
+    """Of what a trained model is asked about. It takes no labels."""
 
     def read(self, path: Path) -> Iterator[Any]: ...
 
@@ -119,9 +119,10 @@ class Inputs(Protocol):
 
     def one(self, values: dict[str, Any]) -> Any: ...
 
-    def encode(
-        self, items: Sequence[Any], tokenizer: Tokenizer, family: Family
-    ) -> Job[Examples]: ...
+
+class Inputs(NamedTuple):
+    reader: Callable[[Recipe], Reader]
+    encode: Callable[[Sequence[Any], Tokenizer, Family, Recipe], Job[Examples]]
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class Task:
     losses: Callable[[Network, Batch], Mapping[str, Tensor]]  # each term's sum
     observe: Callable[[Network, Batch], Observation]
     metrics: tuple[str, ...]  # that a run can watch; unless it says which, the first
-    inputs: Callable[[Recipe], Inputs] | None = None  # None: it predicts nothing
+    inputs: Inputs | None = None  # None: it predicts nothing
 
 
 def watched(task: Task, recipe: Recipe) -> Metric:

@@ -6,8 +6,6 @@ from torch import Tensor
 from optk.model.network import Network
 from optk.training.hardware import DTYPES
 
-_FIRST_SCALE, _SCALE_STEPS = 2.0**14, 1000  # fp16's loss scale doubles after so many steps
-
 
 def place(network: Network, device: torch.device, precision: str) -> dict[str, Tensor]:
     """Move a network to its device and working precision, and return its fp32 weights.

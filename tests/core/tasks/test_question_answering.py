@@ -139,7 +139,7 @@ def test_a_wrong_answer_start_is_otherwise_an_error_with_the_id(context):
     [
         ([], "holds no questions"),
         ([question("a", "a")] * 2, "the id q is used twice"),
-        ([{"context": "a", "qas": [{"id": 1}]}], "paragraph 1: question: Field required"),
+        ([{"context": "a", "qas": [{"id": 1}]}], "paragraph 1 has no question"),
         ([{"context": "a"}], "qas must be a list"),
         ([question("a", "a"), {"context": "a", "qas": [{"question": "b"}]}], "have no answer"),
     ],

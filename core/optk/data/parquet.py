@@ -1,0 +1,40 @@
+"""The rows of a Parquet file, with the names of its classes."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from optk.data.cells import Record
+from optk.data.files import is_compressed, opened
+
+
+def parquet_records(path: Path) -> Iterator[Record]:
+    from pyarrow import parquet
+
+    with opened(path) as file:
+        # Parquet is read from its end, which a compressed stream cannot seek to cheaply.
+        table = parquet.ParquetFile(io.BytesIO(file.read()) if is_compressed(path) else path)
+        classes = _class_names(table.schema_arrow.metadata or {})
+        batches = table.iter_batches(batch_size=1024)
+        for number, row in enumerate((row for rows in batches for row in rows.to_pylist()), 1):
+            for column in classes.keys() & row.keys():
+                row[column] = _named(row[column], classes[column])
+            yield f"{path}, row {number}", row
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """`datasets` stores classes as numbers, and their names in the file's metadata."""
+    features = from_json(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+    inner = {name: f.get("feature", f) for name, f in features.items() if isinstance(f, dict)}
+    return {name: f["names"] for name, f in inner.items() if f.get("_type") == "ClassLabel"}
+
+
+def _named(value: Any, names: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_named(each, names) for each in value]
+    if isinstance(value, int) and value < len(names):
+        return names[value] if value >= 0 else None  # -1 marks a hidden test label
+    return value
