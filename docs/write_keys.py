@@ -6,6 +6,7 @@ from pathlib import Path
 from optk.recipe import yaml_text
 from optk.recipe.json_schema import json_schema
 from optk.recipe.optimizers import OptimizerSettings
+from optk.recipe.tasks import TASK_SETTINGS
 
 PAGE = Path(__file__).with_name("recipes.md")
 
@@ -23,10 +24,17 @@ def rows(section, prefix=""):
                 )
             choices = [each for form in key.get("anyOf", []) for each in form.get("enum", [])]
             choices += [form["const"] for form in key.get("anyOf", []) if "const" in form]
+            choices = [each for each in choices if each is not True]
             listed = ", ".join(f"`{yaml_text.inline(each)}`" for each in dict.fromkeys(choices))
-            yield f"| `{prefix}{name}` | {shown} | {key['description']} | {listed} |\n"
+            meaning = scope(prefix, name) + key["description"]
+            yield f"| `{prefix}{name}` | {shown} | {meaning} | {listed} |\n"
         if "properties" in key:
             yield from rows(key, f"{prefix}{name}.")
+
+
+def scope(prefix, name):
+    tasks = [f"`{task}`" for task, kind in TASK_SETTINGS.items() if name in kind.model_fields]
+    return f"{', '.join(tasks)}: " if prefix == "task." and len(tasks) < 5 else ""
 
 
 def rewritten():

@@ -6,12 +6,16 @@ import shlex
 import string
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
+from optk.data.rows import RowReader
 from optk.events import Note, Stepped, finish
 from optk.metrics.scores import Scores
+from optk.model.folder import open_model
+from optk.model.network import Network
 from optk.recipe import load_recipe
 from optk.recipe.tasks import TASK_SETTINGS
 from optk.run.training import train
@@ -21,6 +25,7 @@ from optk_cli.main import app
 
 CPU = torch.device("cpu")
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+needs_gpu = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
 PLACES = ["Oslo", "Lima", "Cairo", "Hanoi", "Quito", "Perth"]
 NAMES = ["Ada", "Bo", "Cy", "Di", "Eli", "Fay"]
 VERBS = ["sails to", "writes from", "dreams of", "walks around"]
@@ -81,6 +86,13 @@ def write_rows(path, rows):
     return path
 
 
+def read_rows(name, text=None, task="classify", labelled=True, **keys):
+    if text is not None:
+        Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    recipe = load_recipe(task, {key.replace("__", "."): value for key, value in keys.items()})
+    return list(RowReader(recipe.task, recipe.data, labelled, recipe.benchmark).read(Path(name)))
+
+
 def travel_rows(task, count=24, seed=0):
     """Rows whose label follows from the place that they name."""
     pick = random.Random(seed)
@@ -136,6 +148,23 @@ def with_notes(job):
 
 def logged(folder):
     return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
+
+
+def curve(folder, keys=("step", "loss", "gradient_norm", "tokens")):
+    """These values of each step, and the dev scores that rounding hardly moves."""
+
+    def scored(line):
+        return ["loss", *sorted(line.keys() & {"accuracy", "f1"})]
+
+    lines = logged(folder)
+    return [
+        line[key] for line in lines for key in (keys if line["kind"] == "train" else scored(line))
+    ]
+
+
+def network_in(name, task="causal-lm"):
+    folder = finish(open_model(str(name)))
+    return Network(folder.architecture, task_named(task).heads).fill(finish(folder.read_weights()))
 
 
 def saved_weights(folder):

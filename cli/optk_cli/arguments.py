@@ -1,22 +1,47 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from optk.recipe import shipped_recipes
+from optk.recipe.tasks import TASK_NAMES
 from optk.storage import user_path
+
+
+def offering(names: Iterable[str]) -> Callable[[str], list[str]]:
+    """For the shell's completion."""
+
+    def offer(incomplete: str) -> list[str]:
+        return [name for name in names if name.startswith(incomplete)]
+
+    return offer
+
+
+def task_option(help: str) -> Any:
+    return typer.Option(help=help, metavar="NAME", autocompletion=offering(TASK_NAMES))
+
+
+def paths_option(help: str) -> Any:
+    return typer.Option(help=help, metavar="PATH")
+
 
 RecipeName = Annotated[
     list[str] | None,  # more than one is a mistake, which one_recipe explains
-    typer.Argument(metavar="[RECIPE]", help="A name from `optk recipes`, or a YAML file."),
+    typer.Argument(
+        metavar="[RECIPE]",
+        help="A name from `optk recipes`, or a YAML file.",
+        autocompletion=offering(shipped_recipes()),
+    ),
 ]
 Model = Annotated[
     str | None, typer.Option(help="Start from these weights: a hub name, a model or run folder.")
 ]
 TrainedModel = Annotated[str, typer.Argument(help="A run folder, a model folder or a hub name.")]
-OwnTask = Annotated[str | None, typer.Option(help="Default: what the model learned.")]
-Dev = Annotated[list[str] | None, typer.Option(help="What to score on. Default: a held-out part.")]
+OwnTask = Annotated[str | None, task_option("Default: what the model learned.")]
+Dev = Annotated[list[str] | None, paths_option("What to score on. Default: a held-out part.")]
 Out = Annotated[
     Path | None,
     typer.Option(

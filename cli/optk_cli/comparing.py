@@ -20,13 +20,23 @@ from optk.report.runs import write_report
 from optk.run.usual import suited_recipe
 from optk.storage import user_path
 from optk_cli import results
-from optk_cli.arguments import Dev, DryRun, Json, Model, RecipeName, Settings
+from optk_cli.arguments import (
+    Dev,
+    DryRun,
+    Json,
+    Model,
+    RecipeName,
+    Settings,
+    paths_option,
+    task_option,
+)
 from optk_cli.display import plain
 from optk_cli.options import as_overrides, make_room, one_recipe, usual_pretraining
 from optk_cli.process import prepare_process
 from optk_cli.running import command
 
 app = typer.Typer()
+_TRIALS, _SEEDS = 6, 3
 
 
 @app.command(
@@ -37,8 +47,12 @@ def compare_optimizers(
     optimizers: Annotated[
         str | None, typer.Option(help=f"Some of {', '.join(OPTIMIZERS)}, or your own classes.")
     ] = None,
-    trials: Annotated[int, typer.Option(min=1, help="To tune each one's rate and warm-up.")] = 6,
-    seeds: Annotated[int, typer.Option(min=1, help="Fresh ones, to score the best values.")] = 3,
+    trials: Annotated[
+        int, typer.Option(min=1, help="To tune each one's rate and warm-up.")
+    ] = _TRIALS,
+    seeds: Annotated[
+        int, typer.Option(min=1, help="Fresh ones, to score the best values.")
+    ] = _SEEDS,
     vary: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=A,B", help="Compare the values of any recipe key. Repeatable."),
@@ -46,9 +60,9 @@ def compare_optimizers(
     surface: Annotated[
         str | None, typer.Option(help="Draw paths on beale, saddle or rosenbrock instead.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="Any task or benchmark.")] = None,
+    task: Annotated[str | None, task_option("Any task or benchmark.")] = None,
     model: Model = None,
-    data: Annotated[list[str] | None, typer.Option(help="What to train on. Repeatable.")] = None,
+    data: Annotated[list[str] | None, paths_option("What to train on. Repeatable.")] = None,
     dev: Dev = None,
     out: Annotated[
         Path | None,
@@ -66,7 +80,8 @@ def compare_optimizers(
     with command() as display:
         names = [name for name in map(str.strip, (optimizers or "").split(",")) if name]
         names = [name.lower() if name.lower() in OPTIMIZERS else name for name in names]
-        if surface and any([recipe, task, model, data, dev, vary, settings, dry_run, resume]):
+        others = [recipe, task, model, data, dev, vary, settings, dry_run, resume, nproc]
+        if surface and (any(others) or (trials, seeds) != (_TRIALS, _SEEDS)):
             raise InputError("--surface trains no model, and takes only --optimizers and --out.")
         if surface:
             from optk.compare.surface import draw_surface

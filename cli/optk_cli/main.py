@@ -15,11 +15,24 @@ from optk.recipe.json_schema import json_schema
 from optk.recipe.keys import merged, suggest
 from optk.recipe.loading import check_task_name, parse_setting
 from optk.recipe.tasks import GLUE
-from optk.run.torchrun import torchrun_rank
+from optk.run.launcher import torchrun_rank
 from optk.run.usual import suited_recipe
 from optk.storage import check_run_folder, is_run_folder, to_json, user_path
 from optk_cli import comparing, results, using
-from optk_cli.arguments import Dev, DryRun, Json, Model, Out, Ranks, RecipeName, Resume, Settings
+from optk_cli.arguments import (
+    Dev,
+    DryRun,
+    Json,
+    Model,
+    Out,
+    Ranks,
+    RecipeName,
+    Resume,
+    Settings,
+    offering,
+    paths_option,
+    task_option,
+)
 from optk_cli.display import Display
 from optk_cli.options import as_overrides, one_recipe, usual_pretraining
 from optk_cli.process import prepare_process
@@ -54,11 +67,11 @@ def pretrain(
     recipe: RecipeName = None,
     data: Annotated[
         list[str] | None,
-        typer.Option(help="A file, folder or glob of .txt, .jsonl or .parquet. Repeatable."),
+        paths_option("A file, folder or glob of .txt, .jsonl or .parquet. Repeatable."),
     ] = None,
     dev: Dev = None,
     model: Model = None,
-    task: Annotated[str | None, typer.Option(help="causal-lm, mlm or mlm-nsp.")] = None,
+    task: Annotated[str | None, task_option("causal-lm, mlm or mlm-nsp.")] = None,
     out: Out = None,
     resume: Resume = False,
     nproc: Ranks = 1,
@@ -81,15 +94,15 @@ def finetune(
     recipe: RecipeName = None,
     task: Annotated[
         str | None,
-        typer.Option(
-            help="classify, similarity, regress, choice, tag, squad, squad2, or a benchmark "
+        task_option(
+            "classify, similarity, regress, choice, tag, squad, squad2, or a benchmark "
             "from `optk recipes`. glue runs all nine of its tasks."
         ),
     ] = None,
     model: Model = None,
     data: Annotated[
         list[str] | None,
-        typer.Option(help="A file, a folder with train and dev files, or `sample`."),
+        paths_option("A file, a folder with train and dev files, or `sample`."),
     ] = None,
     dev: Dev = None,
     out: Out = None,
@@ -157,7 +170,10 @@ def resume(
 
 @app.command(epilog="Example: optk recipes bert-tiny > mine.yaml")
 def recipes(
-    name: Annotated[str | None, typer.Argument(help="Print this one, to copy.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(help="Print this one, to copy.", autocompletion=offering(shipped_recipes())),
+    ] = None,
     schema: Annotated[
         bool, typer.Option("--schema", help="Print a JSON Schema for editors.")
     ] = False,

@@ -50,7 +50,9 @@ def usual_pretraining(overrides: list[Keys]) -> Job[str]:
         return f"{(yield from open_model(model)).architecture.family}-continue"
     if model:
         return f"{PRESETS[model].family}-tiny"
-    return "gpt-tiny" if keys.get("task.name", "causal-lm") == "causal-lm" else "bert-tiny"
+    if keys.get("task.name", "causal-lm") != "causal-lm":
+        return "bert-tiny"
+    return "gpt-tiny" if keys.get("data.train") else "gpt-builtin"
 
 
 def make_room(out: Path | None) -> None:

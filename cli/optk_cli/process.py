@@ -14,7 +14,8 @@ _MADV_HUGEPAGE = 14
 
 def prepare_process() -> None:
     gc.set_threshold(100_000)  # imports and readers make millions of objects, and free few
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # its warnings would break into the display
+    for name in ("HF_HUB_VERBOSITY", "DATASETS_VERBOSITY"):  # warnings would break into the display
+        os.environ.setdefault(name, "error")
     if isinstance(sys.stdout, io.TextIOWrapper):  # for a path that the locale cannot spell
         sys.stdout.reconfigure(
             encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace"

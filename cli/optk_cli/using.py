@@ -15,7 +15,7 @@ from optk.recipe.loading import check_task_name, parse_setting, task_recipe
 from optk.recipe.tasks import RowSettings
 from optk.storage import user_path, write_json
 from optk_cli import results
-from optk_cli.arguments import Json, OwnTask, Settings, TrainedModel
+from optk_cli.arguments import Json, OwnTask, Settings, TrainedModel, paths_option, task_option
 from optk_cli.display import Display, SafeOutput
 from optk_cli.options import make_room
 from optk_cli.process import keep_few_kernels
@@ -29,7 +29,7 @@ def evaluate(
     model: TrainedModel,
     task: OwnTask = None,
     data: Annotated[
-        list[str] | None, typer.Option(help="What to score on. Default: a run's own dev set.")
+        list[str] | None, paths_option("What to score on. Default: a run's own dev set.")
     ] = None,
     out: Annotated[
         Path | None,
@@ -67,8 +67,8 @@ def score(
             parser=user_path, metavar="PATH", help="As `optk predict` or another tool wrote it."
         ),
     ],
-    task: Annotated[str, typer.Option(help="A task or a benchmark, such as tag or mrpc.")],
-    data: Annotated[list[str], typer.Option(help="The file with the right answers.")],
+    task: Annotated[str, task_option("A task or a benchmark, such as tag or mrpc.")],
+    data: Annotated[list[str], paths_option("The file with the right answers.")],
     settings: Settings = None,
     json: Json = False,
 ) -> None:
@@ -105,7 +105,7 @@ def predict(
     question: Annotated[str | None, typer.Option(help="One question, about --context.")] = None,
     context: Annotated[str | None, typer.Option(help="The text that holds the answer.")] = None,
     choice: Annotated[
-        list[str] | None, typer.Option(help="An answer to choose. Repeat it.")
+        list[str] | None, typer.Option(metavar="TEXT", help="An answer to choose. Repeat it.")
     ] = None,
     task: OwnTask = None,
     settings: Settings = None,

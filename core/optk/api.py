@@ -3,8 +3,11 @@
 import logging
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import fspath
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from optk.events import Evaluated, Event, Job, Note, Predicted, Result, finish
 from optk.model.generation import Sampling
@@ -44,7 +47,7 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """What `optk eval --json` prints."""
-    recipe = _run(recipe_for(str(model), task, [str(data)] if data else []))
+    recipe = _run(recipe_for(fspath(model), task, [] if data is None else [fspath(data)]))
     return _run(evaluating.evaluate(revise(recipe, _keys(settings)))).summary()
 
 
@@ -52,7 +55,7 @@ def score(
     predictions: Place, task: str, data: Place, settings: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """What `optk score --json` prints."""
-    recipe = task_recipe(task, {"data.dev": str(data)}, _keys(settings))
+    recipe = task_recipe(task, {"data.dev": fspath(data)}, _keys(settings))
     return _run(scoring.score(user_path(predictions), recipe)).summary()
 
 
@@ -64,14 +67,18 @@ class Model:
 
     def predict(self, text: str | None = None, **fields: str | Sequence[str]) -> dict[str, Any]:
         """One input: `text`, with `pair` or `choices`; `tokens`; or `question` and `context`."""
-        return _run(self._predictor.one(fields if text is None else {"text": text, **fields}))
+        return _run(
+            self._predictor.one(_plain(fields if text is None else {"text": text, **fields}))
+        )
 
     def predict_many(self, inputs: Iterable[str | Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
         """Texts, or mappings like a file's records. Answers come in order, as they are ready."""
         if isinstance(inputs, str):
             raise TypeError("predict_many takes several inputs. For one, call predict.")
+        if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
+            raise TypeError('predict_many takes rows. Of a DataFrame, give to_dict("records").')
         records = (
-            (f"Input {number}", dict(each) if isinstance(each, Mapping) else {"text": each})
+            (f"Input {number}", _plain(each if isinstance(each, Mapping) else {"text": each}))
             for number, each in enumerate(inputs, 1)
         )
         return _answers(self._predictor.many(records))
@@ -97,17 +104,23 @@ def load_model(
     model: Place, task: str | None = None, settings: Mapping[str, Any] | None = None
 ) -> Model:
     """A run folder, a model folder or a hub name. Its weights are read at the first use."""
-    recipe = revise(_run(recipe_for(str(model), task, None)), _keys(settings))
+    recipe = revise(_run(recipe_for(fspath(model), task, None)), _keys(settings))
     return Model(_run(Predictor.open(recipe)))
 
 
 def _keys(settings: Mapping[str, Any] | None) -> Keys:
-    def plain(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [plain(each) for each in value]
-        return str(value) if isinstance(value, Path) else value
+    return {key: _plain(value) for key, value in {**(settings or {})}.items()}
 
-    return {key: plain(value) for key, value in (settings or {}).items()}
+
+def _plain(value: Any) -> Any:
+    """Paths, tuples and NumPy's types as those that a file would give."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else value
 
 
 def _run(job: Job[Result]) -> Result:

@@ -1,7 +1,6 @@
 """Fetching a model or a data set from the Hugging Face Hub, or from its local cache."""
 
 import io
-import json
 import os
 import threading
 from collections.abc import Callable
@@ -44,26 +43,24 @@ def fetch(
     return path.parents[file.count("/")]
 
 
-def export(name: str, config: str | None, folder: Path, remedy: str) -> Job[None]:
-    """Write a data set's splits, as `datasets` loads them, to SPLIT.jsonl in a folder."""
-    from huggingface_hub import HfApi, constants
+def load_splits(name: str, config: str | None, remedy: str) -> Any:
+    """A data set as `datasets` loads it: from its own cache, if the hub does not serve it."""
+    import datasets
+    from huggingface_hub import HfApi
 
-    yield Progress(f"Fetching {name}")
+    datasets.disable_progress_bars()
+    refusal, offline = None, datasets.config.HF_HUB_OFFLINE
     try:
-        if not Path(name).is_dir() and not constants.HF_HUB_OFFLINE:
+        if not offline and not Path(name).is_dir():
             HfApi().dataset_info(name, timeout=PATIENCE_SECONDS)
-        import datasets
-
-        datasets.disable_progress_bars()
-        splits = datasets.load_dataset(name, config)
     except Exception as error:
-        raise InputError(_explain(name, error, remedy)) from error
-    for split, rows in splits.items():
-        if not split.startswith("test"):
-            with (folder / f"{split}.jsonl").open("w", encoding="utf-8") as file:
-                for batch in rows.with_format("arrow").iter(10_000):
-                    file.writelines(json.dumps(row) + "\n" for row in batch.to_pylist())
-    yield Progress(f"Fetching {name}", 1, 1)
+        refusal, datasets.config.HF_HUB_OFFLINE = error, True
+    try:
+        return datasets.load_dataset(name, config)
+    except Exception as error:
+        raise InputError(_explain(name, refusal or error, remedy)) from error
+    finally:
+        datasets.config.HF_HUB_OFFLINE = offline
 
 
 def _download(name: str, kind: str, file: str) -> Job[Path]:
@@ -88,7 +85,9 @@ def _download(name: str, kind: str, file: str) -> Job[Path]:
     threading.Thread(target=download, daemon=True).start()
     phase = f"Fetching {name}/{file}"
     while wait([outcome], timeout=0.25).not_done:
-        yield Progress(phase, int(bars[0].n), bars[0].total) if bars else Progress(phase)
+        # Xet has a second bar, for bytes received, which runs ahead of those written.
+        total, done = bars[0].total if bars else None, int(max((bar.n for bar in bars), default=0))
+        yield Progress(phase, min(done, total - 1) if total else done, total)
     yield Progress(phase, 1, 1)
     return Path(outcome.result())
 
@@ -111,7 +110,8 @@ def _cached(name: str, kind: str) -> list[Path]:
 
 
 def _explain(name: str, error: Exception, remedy: str) -> str:
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    response = getattr(error, "response", getattr(error.__cause__, "response", None))
+    status = getattr(response, "status_code", None)
     if status in (401, 403, 404):
         cause = f"HTTP {status}: misspelt, not served, or private or gated, which needs HF_TOKEN"
     else:

@@ -1,6 +1,7 @@
 """Each benchmark, on a small copy in its official shape and in the hub's."""
 
 import json
+from datetime import date
 from pathlib import Path
 from statistics import fmean
 
@@ -218,3 +219,25 @@ def test_a_task_gets_the_settings_of_its_model_and_a_recipe_keeps_its_own():
     mine, rte = load_recipe("mine.yaml"), load_recipe("rte")
     assert (mine.task, mine.benchmark, mine.data) == (rte.task, rte.benchmark, rte.data)
     assert mine.optimizer == load_recipe("cola").optimizer
+
+
+def test_a_users_own_hub_set_keeps_its_class_names_and_dates_and_follows_its_folder():
+    import datasets
+
+    kinds = {"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["neg", "pos"])}
+    kinds["when"] = datasets.Value("date32")
+    for count in (4, 6):
+        rows = [{"text": f"a {n}", "label": n % 2, "when": date(2020, 1, 1)} for n in range(count)]
+        datasets.Dataset.from_list(rows, datasets.Features(kinds)).to_parquet("mine/train.parquet")
+        line = f"finetune --task classify --set benchmark.hub=mine {QUICK} --set data.holdout=0"
+        plan = as_json(f"{line} --dry-run")
+        assert plan["recipe"]["task"]["labels"] == ["neg", "pos"]
+        assert plan["data"]["train"]["examples"] == count
+
+
+def test_a_hub_copy_of_race_is_read_once_from_the_folder_above_it():
+    for config in ("all", "high"):
+        for split in ("train", "validation"):
+            write_rows(f"data/race/{config}/{split}.jsonl", [RACE] * 2)
+    plan = as_json(f"finetune --task race --data data {QUICK} --dry-run")
+    assert plan["data"]["train"]["examples"] == 2

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -121,18 +122,13 @@ def test_bare_it_takes_a_glue_task_from_the_hub_and_later_from_the_cache(hub):
         parquet.write_table(
             pa.Table.from_pylist(rows), f"hub/nyu-mll/glue/sst2/{split}-00000.parquet"
         )
-    for offline in ("0", "1"):
-        # Else `datasets` also asks the real hub's other servers for counts and exports.
-        quiet = {
-            "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-        }
-        quiet |= dict.fromkeys(
-            ("HTTPS_PROXY", "https_proxy"), f"http://127.0.0.1:{hub.server_port}"
-        )
-        result = finetune(
-            hub.server_port, "sst2", HF_HUB_OFFLINE=offline, OPTK_CACHE="cache", **quiet
-        )
-        assert result.returncode == 0, result.stderr
+    # Else `datasets` also asks the real hub's other servers for counts and exports.
+    quiet = dict.fromkeys(("HTTPS_PROXY", "https_proxy"), f"http://127.0.0.1:{hub.server_port}")
+    quiet["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+    for cache in ("first", "second"):  # by the second, only `datasets` has a copy
+        result = finetune(hub.server_port, "sst2", OPTK_CACHE=cache, **quiet)
+        shutil.rmtree("hub/nyu-mll", ignore_errors=True)
+        assert result.returncode == 0 and "cached version" not in result.stderr, result.stderr
         assert json.loads(result.stdout)["examples"] == 5
 
 

@@ -118,19 +118,21 @@ def test_a_cache_entry_that_lost_a_part_is_made_again(story, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "cause"),
     [
-        "pretrain --data '~$book.xlsx'",
-        "eval ~nobody-here",
-        "pretrain --set train.epochs=1e-9",
-        "pretrain --set train.epochs=1e308",
-        "finetune --task squad --set task.doc_stride=1e20",
-        "compare-optimizers --surface beale --dry-run",
-        "predict gpt1 --data a.csv --data b.csv",
+        ("pretrain --data '~$book.xlsx'", "matches no file"),
+        ("eval ~nobody-here", "~nobody-here"),
+        ("pretrain --set train.epochs=1e-9", "train.epochs"),
+        ("pretrain --set train.epochs=1e308", "train.epochs"),
+        ("pretrain --nproc 999", "from 1 to 256"),
+        ("finetune --task squad --set task.doc_stride=1e20", "task.doc_stride"),
+        ("compare-optimizers --surface beale --dry-run", "takes only"),
+        ("compare-optimizers --surface beale --seeds 9", "takes only"),
+        ("predict gpt1 --data a.csv --data b.csv", "one --data"),
     ],
 )
-def test_an_odd_path_number_or_option_gets_a_message(line):
-    assert refusal(line).startswith("Error: ")
+def test_an_odd_path_number_or_option_gets_its_cause(line, cause):
+    assert cause in refusal(line)
 
 
 def test_a_diverged_classifier_is_never_the_best_model():

@@ -1,6 +1,7 @@
 """The manual's commands and links, and what a new user sees in a terminal."""
 
 import io
+import json
 import os
 import re
 import subprocess
@@ -63,20 +64,41 @@ def in_shell(*arguments, **environment):
     return subprocess.check_output(command, env=os.environ | environment, text=True)
 
 
-def test_the_shell_completes_a_command_and_the_version_shows():
-    asked = {"_OPTK_COMPLETE": "complete_bash", "COMP_WORDS": "optk pre", "COMP_CWORD": "1"}
-    assert sorted(in_shell(**asked).split()) == ["predict", "pretrain"]
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("pre", ["predict", "pretrain"]),
+        ("pretrain bert-t", ["bert-tiny", "bert-trial"]),
+        ("finetune --task squ", ["squad", "squad2"]),
+    ],
+)
+def test_the_shell_completes_commands_recipes_and_tasks(typed, offered):
+    asked = {"COMP_WORDS": f"optk {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert sorted(in_shell(_OPTK_COMPLETE="complete_bash", **asked).split()) == offered
+
+
+def test_the_version_and_the_schema_show():
     assert re.fullmatch(r"optk \d+\.\d+\.\d+\n", in_shell("--version"))
+    assert (
+        "steps" in json.loads(in_shell("recipes", "--schema"))["properties"]["train"]["properties"]
+    )
 
 
-def test_a_narrow_terminal_without_colour_loses_no_recipe(monkeypatch):
+@pytest.mark.parametrize("line", ["recipes", "recipes nothing", "pretrain --set train.steps=2"])
+def test_a_narrow_terminal_is_not_overrun_and_no_color_is_kept_to(line, monkeypatch):
     terminal = SimpleNamespace(stdout=SimpleNamespace(isatty=lambda: True))
     monkeypatch.setattr("optk_cli.results.sys", terminal)
-    for name, value in {"COLUMNS": "40", "NO_COLOR": "1", "FORCE_COLOR": "1"}.items():
+    for name, value in {"COLUMNS": "40", "FORCE_COLOR": "1", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
-    shown = optk("recipes").stdout
-    assert not re.search(r"\x1b\[[\d;]*[349]\d", shown) and "story-cloze" in shown
-    assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 40
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    colour = re.compile(r"\x1b\[(\d+;)*[349]\d(;\d+)*m")
+    assert bool(colour.search(optk(line).output)) == (line != "recipes")
+    monkeypatch.setenv("NO_COLOR", "1")
+    shown = optk(line).output
+    assert not colour.search(shown) and ("story-cloze" in shown or "recipes" not in line)
+    # Sentences are left for the terminal to wrap, so that a path in one can be copied.
+    drawn = [each for each in re.split(r"[\r\n]", shown) if re.search("[─━]|^  ", each)]
+    assert all(len(re.sub(r"\x1b\[[\d;?]*\w", "", each)) <= 40 for each in drawn)
 
 
 def test_odd_labels_stay_text_in_the_report_and_mask_is_a_word_to_a_classifier():

@@ -91,13 +91,12 @@ def test_text_and_labels_stay_text_in_a_terminal_and_a_spreadsheet():
     fine_tune("classify", data, 80, "--set tokenizer.max_unknown=1")
     assert optk("eval run").stdout.count("[red]") == 3
     assert optk("predict run --text =1+1").stdout.startswith("[red]\n")
-    as_json(f"predict run --data {data} --out out.csv")
-    written = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
-    assert [(row["text"], row["prediction"]) for row in written] == [
-        ("'=1+1", "[red]"),
-        ("-2", "'=A1"),
-    ]
-    assert as_json(f"score out.csv --task classify --data {data}")["metrics"]["accuracy"] == 100
+    for name, form in (("out.csv", "excel"), ("out.tsv", "excel-tab")):
+        as_json(f"predict run --data {data} --out {name}")
+        written = csv.DictReader(Path(name).read_text().splitlines(), dialect=form)
+        cells = [(row["text"], row["prediction"]) for row in written]
+        assert cells == [("'=1+1", "[red]"), ("-2", "'=A1")]
+        assert as_json(f"score {name} --task classify --data {data}")["metrics"]["accuracy"] == 100
 
 
 def test_a_failed_prediction_leaves_no_file_and_none_is_replaced():

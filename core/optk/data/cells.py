@@ -2,9 +2,15 @@
 
 import math
 import re
+import reprlib
+import unicodedata
 from ast import literal_eval
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, time, timedelta
+from numbers import Number
 from typing import Any, TypeAlias
+from uuid import UUID
 
 from tokenizers import Regex, pre_tokenizers
 
@@ -20,8 +26,14 @@ _WORD_SPLITTER = pre_tokenizers.Sequence(
 # A list as JSON, Python or NumPy writes one into a CSV file.
 _ITEM = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d++)?""")
 _LIST = re.compile(rf"\s*\[\s*(?:(?:{_ITEM.pattern})[\s,]*+)*+\]\s*")
+_BRACKETED = re.compile(
+    r"""(?:\{"choices": ?\[|(?:c|set)?\(|\{)((?:['"].*|[\d, ]*)?)(?:\]\}|[)}])"""
+)
+_OBJECT = re.compile(r"""\s*(\[\]\s*$|(\[|\[?\{)['"])""")
+_ARRAY = re.compile(r"array\((\[.*?\])(,\s*dtype=\w+)?\)", re.DOTALL)
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+)")  # not like 1,234
 _THOUSANDS_POINTS = re.compile(r"[-+]?\d{1,3}(\.\d{3})+(,\d+)?")
+_WHOLE = re.compile(r"^(-?\d+)\.0+(e\+00)?$")
 _FORMULA = re.compile(r"\s*[=+\-@](?![\d.]*$)|[\t\r]")
 
 
@@ -29,12 +41,23 @@ def as_text(value: Any, where: str) -> str:
     """A cell as a person reads it: a spreadsheet's 3.0 is `3`, and NaN is an empty cell."""
     if isinstance(value, str):
         return value
-    if isinstance(value, list | dict | bytes):
-        raise InputError(f"{where}: a cell holds a {type(value).__name__} where text is expected.")
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    whole = isinstance(value, float) and value.is_integer()
-    return str(int(value) if whole else value).lower()
+    if not isinstance(value, Number | date | time | timedelta | UUID):
+        raise InputError(
+            f"{where}: a cell holds {reprlib.repr(value)} where a text or a number is expected."
+        )
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).lower()
+
+
+def folded(text: str) -> str:
+    """Without differences of case, width or spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def whole(name: str) -> str:
+    """`3` for `3.0`, as pandas writes the labels or ids of a column that has a gap."""
+    return _WHOLE.sub(r"\1", name)
 
 
 def as_texts(value: Any, where: str, split: Callable[[str], list[str]]) -> tuple[str, ...]:
@@ -49,6 +72,23 @@ def as_texts(value: Any, where: str, split: Callable[[str], list[str]]) -> tuple
     return tuple(split(as_text(value, where)))
 
 
+def split_labels(text: str) -> list[str]:
+    """At `,`, `;`, `|` or line ends; or the quoted names of Python's or R's tuples and sets."""
+    if bracketed := _BRACKETED.fullmatch(text.strip()):
+        text = bracketed[1]
+        if quoted := [item[1:-1] for item in _ITEM.findall(text) if item[0] in "'\""]:
+            return quoted
+    return re.split(r"[,;|\n]", text.strip("[] "))
+
+
+def as_object(cell: Any) -> Any:
+    """A dict or a list that JSON, Python or NumPy wrote into a cell; or else the cell."""
+    if isinstance(cell, str) and _OBJECT.match(cell):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return literal_eval(_ARRAY.sub(r"\1", cell.strip()))
+    return cell
+
+
 def split_words(text: str) -> list[str]:
     """At spaces and punctuation, and into characters in the scripts that have no spaces."""
     return [word for word, _ in _WORD_SPLITTER.pre_tokenize_str(text)]
@@ -60,7 +100,7 @@ def as_number(value: Any, where: str, decimal_comma: bool) -> float:
         plain = text.replace(".", "") if _THOUSANDS_POINTS.fullmatch(text) else text
         plain = plain.replace(",", ".")
     try:
-        number = float(plain)
+        number = float(plain.replace("_", " "))
     except ValueError:
         number = math.nan
     if not math.isfinite(number):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import lru_cache
 from itertools import chain, zip_longest
 from typing import NoReturn, TypeAlias
@@ -36,6 +37,7 @@ _GLUE_LABELS = ("quality", "isduplicate")
 _CONTEXTS = ("context", "article", "passage", "premise", "sent1", "prompt", "text")
 _QUESTIONS = ("question", "questions", "sent2")
 _ANSWERS = ("answer", "answers", "answerkey", "answerrightending", "correct")
+_OWN_ID = re.compile(r"[ _](id|ID)$|[a-z]I[dD]$")  # as in review_id
 _STORY = re.compile(r"inputsentence\d")
 _CHOICE = re.compile(r"(ending|choice|option|answer|(randomfifth)?sentencequiz)(\d+|[a-h])|[a-h]")
 WORDS = ("tokens", "words", "form", "token", "word")
@@ -43,10 +45,12 @@ TAGS = [("tags", "labels", "tag", "label"), ("nertags", "ner"), ("upos",), ("pos
 _QUESTION_ROLES = {
     "context": ("context", "passage", "paragraph"),
     "question": ("question", "query"),
-    "answers": ("answers", "answer"),
-    "start": ("answer_start",),
-    "id": ("id",),
+    "answers": ("answers", "answer", "answer_text", "answers.text"),
+    "start": ("answer_start", "answers.answer_start"),
+    "id": ("id", "question_id", "qid", "idx"),
+    "impossible": ("is_impossible",),
 }
+_OFFICIAL_FIELDS = ("title", "plausibleanswers")
 _KEYS = {
     "text": "data.text_column",
     "pair": "data.pair_column",
@@ -70,6 +74,10 @@ def called(wanted: str, names: Iterable[str]) -> list[str]:
 def is_obvious(name: str) -> bool:
     """Whether a cell is more likely a header than data."""
     return simple(name) in chain(*_IDS[:3], _TEXTS, _LABELS, *_PAIRS, WORDS[:2])
+
+
+def is_id(name: str) -> bool:
+    return simple(name) in chain(*_IDS)
 
 
 def is_role_name(name: str) -> bool:
@@ -197,22 +205,31 @@ def unusual_columns(columns: Columns, names: Sequence[str], task: RowTask) -> Co
 
 @lru_cache
 def find_question_columns(
-    names: tuple[str, ...], asked: tuple[str | None, str | None, str | None]
+    names: tuple[str, ...], asked: tuple[str | None, str | None, str | None], labelled: bool
 ) -> dict[str, str]:
     """`asked` names the context, question and answer, for a record that has such columns."""
-    found = {}
+    table, found = _Table("", names), dict[str, str]()
     for (role, usual), own in zip_longest(_QUESTION_ROLES.items(), asked):
-        if alike := [name for each in (own, *usual) if each for name in called(each, names)]:
-            found[role] = alike[0]
+        alike = next(filter(None, (called(each, names) for each in (own, *usual) if each)), [])
+        if len(alike) > 1:
+            raise InputError(f"has several columns '{alike[0]}'. Rename or remove all but one.")
+        found |= {role: alike[0]} if alike else {}
+    # A named column may be absent from an official dev file, which has no others.
+    others = [n for n in table.free({"": [*found.values()]}) if simple(n) not in _OFFICIAL_FIELDS]
+    if others and (absent := [own for own in asked if own and not called(own, names)]):
+        raise InputError(f"has no column '{absent[0]}'. It has {', '.join(names)}.")
+    misspelt = get_close_matches("answers", others, cutoff=0.75)
+    if labelled and misspelt and "answers" not in found:
+        raise InputError(f"has '{misspelt[0]}' but no answer. Rename it, or set data.label_column.")
     return found
 
 
-def find_prediction(source: str, names: Sequence[str]) -> tuple[str, str | None]:
-    """The columns of a predictions file that hold the prediction and the id."""
+def find_prediction(source: str, names: Sequence[str]) -> dict[str, str]:
+    """The columns of a predictions file: `prediction`, and any `id` and `text`."""
     table = _Table(source, names)
-    ids = table.obvious("id", _IDS, {})
+    ids = table.obvious("id", _IDS, {}) or [name for name in names if _OWN_ID.search(name)]
     found = [name for name in names if simple(name) in ("prediction", "upos")] or [
-        name for name in names if simple(name).startswith("pred")
+        name for name in names if re.search("^pred|preds?$", simple(name))
     ]
     if not found:
         # Beside a column of unknown meaning, `label` may be the right answer, copied.
@@ -229,7 +246,9 @@ def find_prediction(source: str, names: Sequence[str]) -> tuple[str, str | None]
             f"{source} has no obvious column of predictions among {', '.join(names)}. "
             "Name it `prediction`."
         )
-    return found[0], ids[0] if ids else None
+    texts = [name for name in names if simple(name) in (*WORDS, *_TEXTS) and name not in found]
+    roles = {"prediction": found, "id": ids, "text": texts}
+    return {role: own[0] for role, own in roles.items() if own}
 
 
 def describe(columns: Mapping[str, list[str]]) -> str:

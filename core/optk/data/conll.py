@@ -1,40 +1,50 @@
 """Files with a word on each line and a blank line after each sentence: CoNLL and CoNLL-U."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeAlias
 
 from optk.data.cells import Record
-from optk.data.columns import TAGS, WORDS, simple
+from optk.data.columns import TAGS, WORDS, is_id, simple
 from optk.data.files import kind_of, read_lines
 from optk.data.records import first_line
+from optk.data.tags import is_schemed
 from optk.errors import InputError
 from optk.recipe.schema import DataSettings
+
+_Line: TypeAlias = tuple[int, list[str]]  # its number, and its cells
 
 CONLL_KINDS = (".conll", ".conllu", ".bio", ".iob", ".iob2")
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _SPACES = re.compile(" +")  # not any white space: a word may be a no-break space
-_SCHEMED = re.compile(r"O$|[BIESLU]-")
+_QUOTED = re.compile(r'''"[^",]*(""|,)([^"]|"")*"''')  # as a spreadsheet writes a quote or a comma
 _COMMENT = re.compile(r"# (\S+ ?=|new(doc|par)\b|id\s)")
 
 
 def read_conll(path: Path, settings: DataSettings) -> Iterator[Record]:
-    """Each sentence, with a list for each column. Outside CoNLL-U, the last one holds the tags."""
+    """Each sentence, with a list for each column. Without a header, the last one holds the tags."""
     lines = _cells(path, settings)
-    top = list(islice(lines, 200))
-    widest = max((cells for _, cells in top if not cells[0].startswith("#")), key=len, default=[])
-    universal = len(widest) == len(_CONLLU) and bool(_CONLLU_ID.fullmatch(widest[0]))
+    header, top = _header(list(islice(lines, 200)))
+    words = [cells for _, cells in top if any(cells) and not cells[0].startswith("#")]
+    widths = Counter(map(len, words))
+    usual = max(words, key=lambda cells: (widths[len(cells)], len(cells)), default=[])
+    universal = len(usual) == len(_CONLLU) and bool(_CONLLU_ID.fullmatch(usual[0]))
     firsts = [cells[0] for _, cells in top[:3]]
-    numbered = len(widest) > 2 and firsts in (["1", "2", "3"], ["0", "1", "2"], ["1", "2", ""])
-    names = _CONLLU if universal else _names(len(widest), numbered, settings)
-    _check_no_title(path, top)
-    sentence: list[tuple[int, list[str]]] = []
+    numbered = len(usual) > 2 and firsts in (["1", "2", "3"], ["0", "1", "2"], ["1", "2", ""])
+    names = _CONLLU if universal else settings.columns or header or _names(len(usual), numbered)
+    if not header:
+        _check_no_title(path, top)
+    if names[:1] == ["tokens"] and _tags_come_first(words):
+        raise InputError(f"{path} has its tags first. Say so: --set data.columns=[tags,tokens]")
+    sentence: list[_Line] = []
     for number, cells in chain(top, lines, [(0, [""])]):
         if any(cells) and cells[0] != "-DOCSTART-":
             if cells[0].isdigit() or not universal:  # else a comment, or an id such as 1-2 or 8.1
-                sentence.append((number, cells))
+                sentence.append((number, cells + [""] * (len(header) - len(cells))))
             elif not cells[0].startswith("#") and not _CONLLU_ID.fullmatch(cells[0]):
                 raise InputError(f"{path}, line {number} does not begin with a word's number.")
         elif sentence:
@@ -49,27 +59,41 @@ def looks_like_conll(path: Path, settings: DataSettings) -> bool:
     return len(widths) == 1 and any(any(cells) for cells in top[len(top) // 2 :]) and [""] in top
 
 
-def _cells(path: Path, settings: DataSettings) -> Iterator[tuple[int, list[str]]]:
+def _cells(path: Path, settings: DataSettings) -> Iterator[_Line]:
     for number, line in enumerate(read_lines(path, settings.encoding), 1):
         text = line.strip(" \t\n")
         cells = text.split("\t") if "\t" in text else _SPACES.split(text)
-        header = number == 1 and simple(cells[0]) in WORDS and simple(cells[-1]) in chain(*TAGS)
-        if line and not header and not _COMMENT.match(text):
+        if "\t" in text and '"' in text:
+            cells = [c[1:-1].replace('""', '"') if _QUOTED.fullmatch(c) else c for c in cells]
+        if line and not _COMMENT.match(text):
             yield number, [cell.strip(" ") for cell in cells]
 
 
-def _check_no_title(path: Path, top: list[tuple[int, list[str]]]) -> None:
+def _header(top: list[_Line]) -> tuple[list[str], list[_Line]]:
+    """The columns' names, if a line near the top has those of words and tags, and what follows."""
+    for place, (_, cells) in enumerate(top[:4]):
+        names = set(map(simple, cells))
+        if names & set(WORDS) and names & set(chain(*TAGS)):
+            return cells, top[place + 1 :]
+    return [], top
+
+
+def _check_no_title(path: Path, top: list[_Line]) -> None:
     """A title of two words would pass for a sentence of one word, with a tag."""
     tags = [cells[-1] for _, cells in top if any(cells) and cells[0] != "-DOCSTART-"]
-    schemed = [bool(_SCHEMED.match(tag)) for tag in tags]
-    if any(tag != "O" for tag in tags[1:]) and all(schemed[1:]) and not schemed[0]:
-        raise InputError(f"{path}: '{tags[0]}' at the top is no tag. Remove any title.")
+    for like in (is_schemed, lambda tag: tag == tag.upper()):
+        if len(set(tags)) > 2 and all(map(like, tags[1:])) and not like(tags[0]):
+            raise InputError(f"{path}: '{tags[0]}' at the top is no tag. Remove any title.")
 
 
-def _names(width: int, numbered: bool, settings: DataSettings) -> tuple[str, ...]:
-    first = ("id", "tokens") if numbered else ("tokens",)
-    middle = (str(number) for number in range(len(first) + 1, width))
-    return tuple(settings.columns) or (*first, *middle, "tags")[:width]
+def _tags_come_first(words: list[list[str]]) -> bool:
+    first, last = ([is_schemed(cells[end]) for cells in words] for end in (0, -1))
+    return all(first) and not all(last)
+
+
+def _names(width: int, numbered: bool) -> list[str]:
+    first = ["id", "tokens"] if numbered else ["tokens"]
+    return [*first, *map(str, range(len(first) + 1, width)), "tags"][:width]
 
 
 def has_sentence_rows(path: Path, settings: DataSettings) -> bool:
@@ -78,10 +102,11 @@ def has_sentence_rows(path: Path, settings: DataSettings) -> bool:
     if not header & {"tokens", "words", "text", "sentence"}:
         return False
     lines = islice(read_lines(path, settings.encoding), 1, 20)
-    return kind_of(path) == ".tsv" or any("\t" in line and " " in line.strip() for line in lines)
+    sentences = any("\t" in line and " " in line.strip() for line in lines)
+    return sentences or (kind_of(path) == ".tsv" and not header & set(chain(*TAGS)))
 
 
-def _record(path: Path, sentence: list[tuple[int, list[str]]], names: tuple[str, ...]) -> Record:
+def _record(path: Path, sentence: list[_Line], names: Sequence[str]) -> Record:
     for number, cells in sentence:
         if len(cells) != len(names):
             raise InputError(
@@ -89,6 +114,6 @@ def _record(path: Path, sentence: list[tuple[int, list[str]]], names: tuple[str,
                 f"{len(names)}. Give each word its tag, and end a sentence with a blank line."
             )
     columns = map(list, zip(*(cells for _, cells in sentence), strict=True))
-    record = dict(zip(names, columns, strict=True))
-    record.pop("id", None)  # it numbers words, not sentences
+    # An id numbers words, not sentences.
+    record = {n: column for n, column in zip(names, columns, strict=True) if not is_id(n)}
     return f"{path}, line {sentence[0][0]}", record

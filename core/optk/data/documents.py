@@ -15,7 +15,20 @@ from optk.recipe.schema import DataSettings
 
 # Taken from a folder. A .json file there is more often a description than text.
 TEXT_KINDS = (".txt", ".text", ".tokens", ".raw", ".jsonl", ".ndjson", ".parquet")
-_OTHER_KINDS = (".csv", ".tsv", ".xlsx", ".xls", ".pdf", ".docx", ".epub", ".zip", ".tar")
+_OTHER_KINDS = (
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".xls",
+    ".pdf",
+    ".doc",
+    ".docx",
+    ".odt",
+    ".rtf",
+    ".epub",
+    ".zip",
+    ".tar",
+)
 _LONGEST_PASSAGE = 10_000
 
 _BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
@@ -102,6 +115,8 @@ def _text_of(record: dict[str, Any], column: str | None, where: str) -> str:
             f"{', '.join(record) or 'none'}. Name the right one: --set data.text_column=NAME"
         )
     text = record[names[0]]
+    if text != text:  # pandas writes a missing text as NaN
+        return ""
     if not isinstance(text, str | None):
         raise InputError(f"{where}: the field '{names[0]}' holds {type(text).__name__}, not text.")
     return text or ""

@@ -53,6 +53,8 @@ def _same(cells: Sequence[Any], header: list[str]) -> bool:
 
 def _title_rows(top: list[list[str]]) -> int:
     """A title lies above the one row that names two roles, or else is narrower than the header."""
+    if len(top[0]) == 2 and not top[0][0] and all(cells[0].isdecimal() for cells in top[1:]):
+        return 0  # one column, beside the index that pandas and R write
     roles = [len({simple(cell) for cell in cells if is_role_name(cell)}) for cells in top[:6]]
     if roles[0] < 2 <= max(roles) and sum(count > 1 for count in roles) == 1:
         best = roles.index(max(roles))

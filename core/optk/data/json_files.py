@@ -41,9 +41,21 @@ def _whole_json(path: Path, encoding: str) -> Any:
 
 def json_records(path: Path, encoding: str) -> Iterator[Record]:
     for where, value in json_values(path, encoding):
+        if isinstance(value, dict) and value.keys() == {"schema", "data"}:  # pandas' `table`
+            value = value["data"]
+        if isinstance(value, dict) and _by_columns(value):
+            raise InputError(
+                f"{where} holds no flat records. From pandas, save it with "
+                'to_json(orient="records").'
+            )
         listed = isinstance(value, list)
         for number, record in enumerate(value if listed else [value], 1):
             place = f"{where}, record {number}" if listed else where
             if not isinstance(record, dict):
                 raise InputError(f'{place} must be a JSON object, such as {{"text": "..."}}.')
             yield place, record
+
+
+def _by_columns(value: dict[str, Any]) -> bool:
+    nested = bool(value) and all(isinstance(each, dict) for each in value.values())
+    return nested or value.keys() >= {"columns", "data"}

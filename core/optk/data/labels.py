@@ -2,51 +2,66 @@
 
 import re
 import string
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
+from optk.data.cells import folded, whole
 from optk.data.rows import Row
+from optk.data.tags import tag_set
 from optk.errors import InputError
 from optk.events import Job, Note
 from optk.recipe.tasks import ChoiceSettings, NamedLabels, RowTask, TagSettings
 
 ChoiceForm: TypeAlias = Literal["letter", "text", 0, 1]  # a number counts from there
 MOST_CLASSES = 20_000
-_WHOLE = re.compile(r"^(-?\d+)\.0+$")
 
 
 def label_key(name: str) -> str:
     """`Positive` and `positive. ` are one class, and so are `1` and `1.0`."""
-    words = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return _WHOLE.sub(r"\1", words).rstrip(".") or words
+    words = folded(name)
+    return whole(words).rstrip(".") or words
 
 
 def find_labels(rows: Sequence[Row], task: NamedLabels) -> Job[list[str]]:
     """The classes in these rows, each in its commonest spelling, in a natural order."""
     if task.labels or task.numbered:
         return task.labels or task.numbered
-    counts = Counter(name for row in rows for name in _each(row.label))
-    spellings = defaultdict(list)
-    for name, _ in counts.most_common():  # tag sets do tell `a` from `A`
-        spellings[name if isinstance(task, TagSettings) else label_key(name)].append(name)
-    if merged := [" = ".join(names) for names in spellings.values() if len(names) > 1]:
-        yield Note(f"Each of these is one class: {_some(merged)}.")
-    labels = {_WHOLE.sub(r"\1", names[0]) for names in spellings.values()}
-    if isinstance(task, TagSettings) and all(map(str.isdecimal, labels)):
-        raise InputError(
-            "The tags are numbers, which do not say where an entity begins or which tag is O. "
-            "Name them in their order, as in --set task.numbered=[O,B-PER,I-PER]"
-        )
-    if isinstance(task, TagSettings):  # an entity may be longer on dev than any in training
-        labels |= {f"I-{name[2:]}" for name in labels if name.startswith("B-")}
+    names = [name for name, _ in label_counts(rows).most_common()]
+    labels = yield from (
+        tag_set(list(map(whole, names))) if isinstance(task, TagSettings) else _class_set(names)
+    )
     if len(labels) > MOST_CLASSES:
         raise InputError(
             f"There are {len(labels):,} different labels, and optk takes up to {MOST_CLASSES:,}. "
             "Is the label column right? For numbers, the task is regress."
         )
     return sorted(labels, key=_natural)
+
+
+def label_counts(rows: Sequence[Row]) -> Counter[str]:
+    labels = (row.label if isinstance(row.label, tuple) else (row.label,) for row in rows)
+    return Counter(name for label in labels for name in label)
+
+
+def _class_set(names: Sequence[str]) -> Job[set[str]]:
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[label_key(name)].append(name)
+    missing = spellings.keys() & {"na", "nan", "null", "<na>"}
+    if missing and len(spellings) > 2 and all(map(str.isdecimal, spellings.keys() - missing)):
+        raise InputError(
+            f"The label {spellings[min(missing)][0]} would be a class among numbers. If it marks a "
+            "missing label, empty those cells. If it is a class, list all in task.labels."
+        )
+    if spellings.keys() >= {"true", "1"} or spellings.keys() >= {"false", "0"}:
+        raise InputError(
+            "Some labels are true or false, and some 1 or 0. If those mean the same, --set "
+            "task.numbered=[False,True]. If not, list all in task.labels."
+        )
+    if merged := [" = ".join(own) for own in spellings.values() if len(own) > 1]:
+        yield Note(f"Each of these is one class: {some(merged)}.")
+    return {whole(own[0]) for own in spellings.values()}
 
 
 def label_numbers(rows: Sequence[Row], task: RowTask) -> list[Any]:
@@ -62,7 +77,7 @@ def label_numbers(rows: Sequence[Row], task: RowTask) -> list[Any]:
         found = lookup(name)
         if found is None:
             raise InputError(
-                f"{row.where}: the label {name[:60]!r} is none of {_some(task.labels)}. Correct "
+                f"{row.where}: the label {name[:60]!r} is none of {some(task.labels)}. Correct "
                 "it, or if the file numbers its labels, name them: --set task.numbered=[NAME,NAME]"
             )
         return found
@@ -129,15 +144,11 @@ def _letters(row: Row) -> list[str]:
     return list(string.ascii_lowercase[: len(row.items)])
 
 
-def _each(label: str | tuple[str, ...]) -> Iterable[str]:
-    return label if isinstance(label, tuple) else (label,)
-
-
 def _natural(name: str) -> tuple[bool, list[str]]:
     """2 before 10, and the tag O first."""
     parts = re.split(r"(\d+)", name.casefold())
     return name != "O", [*(part.zfill(20) if part.isdecimal() else part for part in parts), name]
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")

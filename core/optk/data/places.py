@@ -5,10 +5,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from optk import hub
-from optk.data.cache import cached
 from optk.data.columns import simple
 from optk.data.files import find_files, kind_of
+from optk.data.hub_sets import from_hub
 from optk.data.splits import find_split
 from optk.errors import InputError
 from optk.events import Job, Note
@@ -18,12 +17,6 @@ from optk.recipe.tasks import QuestionSettings
 
 # Extensions by preference: a folder gives the first group of which it holds any file.
 Kinds: TypeAlias = Sequence[Collection[str]]
-
-_SQUAD = "rajpurkar/squad"
-_SQUAD_REMEDY = (
-    "Pass local files instead: --data FOLDER, holding SQuAD's train-v1.1.json and dev-v1.1.json. "
-    f"Or try the small built-in set: --data {SAMPLE}"
-)
 
 
 def find_data(recipe: Recipe, training: bool, kinds: Kinds) -> Job[dict[str, list[Path]]]:
@@ -38,7 +31,7 @@ def find_data(recipe: Recipe, training: bool, kinds: Kinds) -> Job[dict[str, lis
 
 def _places(names: Sequence[str], recipe: Recipe) -> Job[list[str]]:
     if not names:
-        return [str((yield from _from_hub(recipe)))]
+        return [str((yield from from_hub(recipe)))]
     if SAMPLE not in names:
         return list(names)
     if not isinstance(recipe.task, QuestionSettings):
@@ -46,27 +39,6 @@ def _places(names: Sequence[str], recipe: Recipe) -> Job[list[str]]:
     yield Note("The sample is a few model-labelled questions: enough to try optk, no more.")
     sample = str(resources.files("optk.data") / "sample")
     return [sample if name == SAMPLE else name for name in names]
-
-
-def _from_hub(recipe: Recipe) -> Job[Path]:
-    name, config = recipe.benchmark.hub, recipe.benchmark.config
-    if name:
-        remedy = (
-            "Pass local files instead: --data FOLDER, holding the official train and dev files."
-        )
-        return (
-            yield from cached(
-                "hub", [name, config], lambda to: hub.export(name, config, to, remedy)
-            )
-        )
-    if recipe.task.name != "squad":
-        raise InputError(f"The task {recipe.title} needs your file or folder: give it with --data.")
-
-    def choose(listed: list[str]) -> list[str]:
-        return [file for file in listed if file.endswith(".parquet")]
-
-    # The hub's own files, whose hashes stored runs hold.
-    return (yield from hub.fetch(_SQUAD, "dataset", choose, _SQUAD_REMEDY))
 
 
 def _split(
@@ -82,8 +54,10 @@ def _split(
         if benchmark.name and Path(place).is_dir():
             # `glue/` stands for `glue/SST-2`, and a copy from the hub has a folder for each config.
             own = {simple(benchmark.name), simple(benchmark.config or benchmark.name)}
-            inner = [p for p in Path(place).iterdir() if p.is_dir() and simple(p.name) in own]
-            place = str(min(inner, default=place))
+            while inner := [
+                p for p in Path(place).iterdir() if p.is_dir() and simple(p.name) in own
+            ]:
+                place = str(min(inner))
             if pattern := getattr(benchmark, split):
                 official = sorted(filter(Path.is_file, Path(place).glob(pattern)))
         several = bool(benchmark.parts)

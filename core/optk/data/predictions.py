@@ -1,13 +1,16 @@
-"""Reading a file of predictions, as optk or another tool wrote it."""
+"""A file of predictions, as optk or another tool wrote it, and the row that each belongs to."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optk.data.cells import as_text, as_typed
+from optk.data.cells import as_text, as_texts, as_typed, whole
 from optk.data.columns import find_prediction
 from optk.data.files import kind_of
 from optk.data.json_files import json_values
-from optk.data.rows import read_table
+from optk.data.rows import Row, read_table
+from optk.errors import InputError
 from optk.recipe.schema import DataSettings
 
 
@@ -15,22 +18,66 @@ class Prediction(NamedTuple):
     where: str
     id: str | None
     value: Any
+    text: str | None = None  # the input, if the file repeats it
 
 
-def read_predictions(path: Path, by_word: bool) -> tuple[list[Prediction], str | None]:
-    """The predictions, and the column that holds their ids."""
+@dataclass(frozen=True)
+class Predictions:
+    path: Path
+    each: list[Prediction]
+    columns: dict[str, str]  # by role: `prediction`, and perhaps `id` and `text`
+
+    def of(self, rows: Sequence[Row]) -> list[Prediction]:
+        """One for each row: by id, else by the input that it repeats, else by order."""
+        if len(self.each) != len(rows):
+            raise InputError(
+                f"{self.path} holds {len(self.each):,} predictions, for {len(rows):,} rows."
+            )
+        role = "text" if self.in_order([row.id for row in rows]) else "id"
+        theirs, ours = ([_key(getattr(x, role)) for x in side] for side in (self.each, rows))
+        # Another tool may have cleaned its texts, and then they say nothing of the order.
+        if theirs == ours or (role == "text" and sorted(theirs) != sorted(ours)):
+            return self.each
+        by_key = dict(zip(theirs, self.each, strict=True))
+        if lacking := [row for row, key in zip(rows, ours, strict=True) if key not in by_key]:
+            raise InputError(
+                f"{self.path} has no prediction with the id {lacking[0].id}, of {lacking[0].where}."
+            )
+        if len(by_key) < len(rows):
+            raise InputError(
+                f"{self.path} has one {role} twice, and its rows are in another order."
+            )
+        return [by_key[key] for key in ours]
+
+    def in_order(self, ids: Sequence[str | None]) -> bool:
+        """Whether ids cannot tell the order: one side has none, or these only count from 0."""
+        theirs, ours = [_key(each.id) for each in self.each], list(map(_key, ids))
+        counted = theirs == [str(number) for number in range(len(theirs))]
+        return "" in theirs + ours or theirs == ours or (counted and {*theirs} != {*ours})
+
+
+def read_predictions(path: Path, by_word: bool) -> Predictions:
     usual = DataSettings()
     if kind_of(path) == ".json":
         values = [value for _, value in json_values(path, usual.encoding)]
-        whole = values[0] if len(values) == 1 else None
-        if isinstance(whole, list) and not any(isinstance(value, dict) for value in whole):
-            return [Prediction(f"{path}, entry {n}", None, x) for n, x in enumerate(whole, 1)], None
-        if isinstance(whole, dict) and not whole.keys() & {"prediction", "answer"}:
-            return [Prediction(f"{path}, id {name}", name, x) for name, x in whole.items()], "id"
+        only = values[0] if len(values) == 1 else None
+        if isinstance(only, list) and not any(isinstance(value, dict) for value in only):
+            listed = [Prediction(f"{path}, entry {n}", None, x) for n, x in enumerate(only, 1)]
+            return Predictions(path, listed, {})
+        if isinstance(only, dict) and not only.keys() & {"prediction", "answer"}:
+            listed = [Prediction(f"{path}, id {name}", name, x) for name, x in only.items()]
+            return Predictions(path, listed, {"id": "id"})
     records = list(read_table(path, usual, by_word, plain_lines=not by_word))
     names = list(dict.fromkeys(name for _, record in records[:100] for name in record))
-    column, ids = find_prediction(str(path), names) if records else ("", None)
-    return [
-        Prediction(where, ids and as_text(record.get(ids), where), as_typed(record.get(column)))
-        for where, record in records
-    ], ids
+    columns = find_prediction(str(path), names) if records else {}
+
+    def prediction(where: str, record: dict[str, Any]) -> Prediction:
+        cells = {role: as_typed(record.get(name)) for role, name in columns.items()}
+        text = " ".join(as_texts(cells.get("text"), where, str.split))
+        return Prediction(where, as_text(cells.get("id"), where), cells["prediction"], text)
+
+    return Predictions(path, [prediction(*record) for record in records], columns)
+
+
+def _key(name: str | None) -> str:
+    return whole(" ".join((name or "").split()))

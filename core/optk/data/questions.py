@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optk.data.cells import Record, as_number, as_text
-from optk.data.columns import find_question_columns
+from optk.data.cells import Record, as_number, as_object, as_text, whole
+from optk.data.columns import called, find_question_columns
 from optk.data.files import kind_of
 from optk.data.records import RECORD_KINDS, TABLE_KINDS, number_in, read_records
 from optk.errors import InputError
@@ -25,7 +25,7 @@ class Question(NamedTuple):
     difficulty: float | None = None
 
     @property
-    def inputs(self) -> object:
+    def inputs(self) -> tuple[str, ...]:
         return self.text, self.context
 
 
@@ -53,8 +53,12 @@ class QuestionReader:
         return self._question("The input", values)
 
     def _question(self, where: str, values: dict[str, Any]) -> Question:
-        asked = self.data.text_column, self.data.pair_column, self.data.label_column
-        columns = find_question_columns(tuple(values), asked)
+        data = self.data
+        asked = data.text_column, data.pair_column, data.label_column if self.labelled else None
+        try:
+            columns = find_question_columns(tuple(values), asked, self.labelled)
+        except InputError as error:
+            raise InputError(f"{where} {error}") from None
         cells = {role: values[name] for role, name in columns.items()}
         for role in ("context", "question"):
             if role not in cells or (self.labelled and cells[role] is None):
@@ -62,13 +66,16 @@ class QuestionReader:
                     f"{where} has no {role}. A question needs `context` and `question`, and to be "
                     "learned or scored, `answers` with `text` and `answer_start`. This one has "
                     f"{', '.join(values)}. Other columns can be named, in that order, by "
-                    "data.text_column, data.pair_column and data.label_column."
+                    "data.text_column, data.pair_column and data.label_column, or without a "
+                    "header, by data.columns."
                 )
         self.count += 1
-        name = as_text(cells.get("id"), where) or str(self.count)
+        name = as_text(cells.get("id"), where) or f"{'#' * ('id' in cells)}{self.count}"
         text, context = as_text(cells["question"], where), as_text(cells["context"], where)
         answers, given = _answers(cells, where) if self.labelled else ((), None)
         start = 0
+        if answers and answers[0] not in context:  # perhaps typed with spaces, or made a float
+            answers = tuple(whole(answer.strip()) for answer in answers)
         if answers:
             start = _answer_start(answers[0], given, context, f"{where}, question {name}")
             self.mended += given not in (start, None)
@@ -97,6 +104,10 @@ def read_questions(
             f"{source}: {len(unanswered):,} question(s) have no answer, the first with the id "
             f"{unanswered[0]}. The task squad is SQuAD 1.1, where each has one. Use --task squad2"
         )
+    if empty := [q.id for q in questions.values() if not (q.text.strip() and q.context.strip())]:
+        yield Note(
+            f"{source}: {len(empty):,} question(s) or contexts are empty, as {empty[0]}'s is."
+        )
     if reader.mended:
         yield Note(
             f"{source}: mended {reader.mended:,} answer_start value(s) that missed the answer."
@@ -106,23 +117,25 @@ def read_questions(
 
 def _answers(cells: dict[str, Any], where: str) -> tuple[tuple[str, ...], int | None]:
     """The texts, and where the first is said to start."""
-    texts, start = cells.get("answers"), cells.get("start")
+    texts, start = as_object(cells.get("answers")), cells.get("start")
+    if as_text(cells.get("impossible"), where).strip().lower() in ("true", "1", "yes"):
+        return (), None
     if isinstance(texts, dict):  # the hub's has a list of texts, and a list of starts
-        texts, start = texts.get("text", texts), texts.get("answer_start")
+        texts, start = _field(texts, "text", texts), _field(texts, "answer_start")
     if not isinstance(texts, list):  # a table's cell
         texts = [texts] if as_text(texts, where).strip() else []
     if texts and isinstance(texts[0], dict):  # the official form
-        start = texts[0].get("answer_start")
+        start = _field(texts[0], "answer_start")
     start = next(iter(start), None) if isinstance(start, list) else start
     if not isinstance(start, int):
         start = int(as_number(start, where, False)) if as_text(start, where).strip() else None
-    bare = [each.get("text") if isinstance(each, dict) else each for each in texts]
+    bare = [_field(each, "text") if isinstance(each, dict) else each for each in texts]
     return tuple([as_text(each, where) for each in bare]), start
 
 
 def _answer_start(text: str, start: int | None, context: str, where: str) -> int:
-    if not text.strip():
-        raise InputError(f"{where}: the answer is empty.")
+    if not text.strip() or not context.strip():
+        raise InputError(f"{where}: the {'context' if text.strip() else 'answer'} is empty.")
     if start is not None and start >= 0 and context.startswith(text, start):
         return start
     first = context.find(text)
@@ -140,26 +153,31 @@ def _answer_start(text: str, start: int | None, context: str, where: str) -> int
 
 def _flat(records: Iterable[Record]) -> Iterator[Record]:
     for where, record in records:
-        if "data" not in record:
+        if not called("data", record) or _field(record, "question") is not None:
             yield from _unnested(record, where)
             continue
         source = where.removesuffix(", line 1")
-        for number, item in enumerate(_listed(record["data"], f"{source}: data"), 1):
+        for number, item in enumerate(_listed(record, "data", source), 1):
             yield from _unnested(item, f"{source}, entry {number}")
 
 
 def _unnested(item: dict[str, Any], where: str) -> Iterator[Record]:
     """An article's questions, each with its context; or a flat record as it is."""
-    if "paragraphs" not in item:
+    if not called("paragraphs", item):
         yield where, item
         return
-    for number, paragraph in enumerate(_listed(item["paragraphs"], f"{where}: paragraphs"), 1):
-        place = f"{where}, paragraph {number}"
-        for question in _listed(paragraph.get("qas"), f"{place}: qas"):
-            yield place, {"context": paragraph.get("context"), **question}
+    for number, paragraph in enumerate(_listed(item, "paragraphs", where), 1):
+        place, context = f"{where}, paragraph {number}", _field(paragraph, "context")
+        for question in _listed(paragraph, "qas", place):
+            yield place, {"context": context, **question}
 
 
-def _listed(value: Any, what: str) -> list[dict[str, Any]]:
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise InputError(f"{what} must be a list of objects, as in SQuAD's own files.")
+def _field(item: dict[str, Any], name: str, default: Any = None) -> Any:
+    return item[name] if name in item else next(map(item.get, called(name, item)), default)
+
+
+def _listed(item: dict[str, Any], name: str, where: str) -> list[dict[str, Any]]:
+    value = _field(item, name)
+    if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
+        raise InputError(f"{where}: {name} must be a list of objects, as in SQuAD's own files.")
     return value

@@ -8,7 +8,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from optk.data.cells import Record, as_number, as_text, as_texts, split_words, telling_mark
+from optk.data.cells import (
+    Record,
+    as_number,
+    as_text,
+    as_texts,
+    split_labels,
+    split_words,
+    telling_mark,
+    whole,
+)
 from optk.data.columns import WORDS, Columns, called, find_columns, simple
 from optk.data.conll import CONLL_KINDS, has_sentence_rows, looks_like_conll, read_conll
 from optk.data.files import kind_of
@@ -30,7 +39,7 @@ from optk.recipe.tasks import (
 )
 
 MOST_CHOICES = 26
-_LISTED = re.compile(r"[,;|]")
+_SHEET_ERROR = re.compile(r"#(N/A|(VALUE|REF|DIV/0|NUM|NULL)!|NAME\?)")
 
 
 class Row(NamedTuple):
@@ -44,8 +53,8 @@ class Row(NamedTuple):
     difficulty: float | None = None
 
     @property
-    def inputs(self) -> object:
-        return self.text, self.pair, self.items
+    def inputs(self) -> tuple[str, ...]:
+        return self.text, self.pair or "", *self.items
 
     def identified(self, answer: Mapping[str, Any]) -> dict[str, Any]:
         return dict(answer) if self.id is None else {"id": self.id, **answer}
@@ -135,15 +144,19 @@ class RowReader:
         if isinstance(task, ClassifySettings) and task.multi_label:
             if "label" not in self.columns:
                 return None
-            return tuple(filter(None, map(str.strip, as_texts(value, where, _split_labels))))
+            return tuple(filter(None, map(str.strip, as_texts(value, where, split_labels))))
         if isinstance(task, TagSettings):
-            tags = tuple(map(str.strip, as_texts(value, where, str.split)))
+            tags = tuple(filter(None, map(str.strip, as_texts(value, where, str.split))))
             if tags and len(tags) != len(words):
                 raise InputError(f"{where} has {len(words)} words but {len(tags)} tags.")
             return tags or None
-        if isinstance(value, list) and isinstance(task, ClassifySettings):
+        known = task.labels if isinstance(task, ClassifySettings) else []
+        listed = isinstance(value, list) or (str(value).startswith(("['", '["')) and not known)
+        if listed and isinstance(task, ClassifySettings):
             raise InputError(f"{where} has a list of labels. Use --set task.multi_label=true")
         text = as_text(value, where).strip()
+        if _SHEET_ERROR.fullmatch(text) and text not in known:
+            return None  # as in a workbook
         if not text or (text == "-1" and (isinstance(task, ChoiceSettings) or _numbered(task))):
             return None  # the hub hides test labels as -1
         if isinstance(task, NumberSettings):
@@ -179,6 +192,20 @@ def row_kinds(task: RowTask) -> list[tuple[str, ...]]:
     return [(*TABLE_KINDS, *(CONLL_KINDS if isinstance(task, TagSettings) else ())), (".txt",)]
 
 
+def without_indicators(rows: list[Row], task: RowTask) -> list[Row]:
+    """Labels that are a 0 or a 1 for each class, as the numbers of the classes that have a 1."""
+    if not (isinstance(task, ClassifySettings) and task.multi_label):
+        return rows
+    labels = {tuple(map(whole, row.label or ())) for row in rows}
+    binary = {*chain(*labels)} <= {"0", "1"} and labels != {("0", "1")}
+    if not binary or len({*map(len, labels)}) != 1 or len(min(labels)) < 2:
+        return rows
+    return [
+        row._replace(label=tuple(str(n) for n, mark in enumerate(row.label) if whole(mark) == "1"))
+        for row in rows
+    ]
+
+
 def usable(rows: Sequence[Row]) -> tuple[list[Row], str]:
     """The rows to learn from or to score, and a sentence on the others."""
     kept, skipped = [], defaultdict(list)
@@ -198,10 +225,6 @@ def usable(rows: Sequence[Row]) -> tuple[list[Row], str]:
 
 def _numbered(task: RowTask) -> bool:
     return isinstance(task, ClassifySettings) and bool(task.numbered)
-
-
-def _split_labels(text: str) -> list[str]:
-    return _LISTED.split(text.strip("[] "))
 
 
 def _split_bars(text: str) -> list[str]:

@@ -3,6 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+# For each metric that a run can watch.
+HIGHER_IS_BETTER = {
+    **dict.fromkeys(["loss", "mlm_loss", "nsp_loss", "perplexity", "rmse", "mae"], False),
+    **dict.fromkeys(["accuracy", "mlm_accuracy", "nsp_accuracy", "next_token_accuracy"], True),
+    **dict.fromkeys(["f1", "macro_f1", "best_f1", "exact_match", "best_exact_match"], True),
+    **dict.fromkeys(["mcc", "pearson", "spearman"], True),
+}
+
 
 @dataclass(frozen=True)
 class Scores:

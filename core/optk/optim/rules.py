@@ -52,8 +52,8 @@ _RULES: dict[str, Callable[[Groups, Any], Optimizer]] = {
     # Scaled to the size of AdamW's steps, so that one rate serves both.
     "muon": lambda g, s: optim.Muon(g, s.lr, momentum=s.gamma, adjust_lr_fn="match_rms_adamw"),
 }
-# These have no weight decay, or only one that passes through the gradient.
-_WITHOUT_DECAY = ("sgd", "momentum", "nag", "adagrad", "rmsprop", "adadelta", "adamax")
+# These decay within their own pass. For any other, `Update` does.
+_DECAYING = ("adam", "adamw", "bert-adam", "nadam", "amsgrad", "muon")
 
 
 def find_rule(settings: OptimizerSettings) -> tuple[Callable[[Groups], Optimizer], bool]:
@@ -62,7 +62,7 @@ def find_rule(settings: OptimizerSettings) -> tuple[Callable[[Groups], Optimizer
     if name in _RULES:
         if settings.options:
             raise InputError(f"optimizer.options is for a class from outside optk, not for {name}.")
-        return lambda groups: _RULES[name](groups, settings), name not in _WITHOUT_DECAY
+        return lambda groups: _RULES[name](groups, settings), name in _DECAYING
     kind = find_class(name)
     taken = inspect.signature(kind).parameters
     given = settings.model_dump(

@@ -1,10 +1,12 @@
 """A JSON Schema of recipes as people type them: any key may be left to `extends`."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from optk.recipe.keys import KINDS
 from optk.recipe.loading import shipped_recipes
-from optk.recipe.optimizers import OPTIMIZERS
+from optk.recipe.optimizers import IMPORT_PATH, OPTIMIZERS
 from optk.recipe.schema import Recipe
 from optk.recipe.tasks import TASK_NAMES
 
@@ -26,16 +28,27 @@ def json_schema() -> dict[str, Any]:
         outer, inner = name.split(".")
         meaning = sections[outer]["properties"][inner]["description"]
         switch = {"type": ["object", "boolean", "null"], "description": meaning}
-        sections[outer]["properties"][inner] = sections.pop(name) | switch
+        own = {inner: sections.pop(name) | switch}
+        sections[outer] = _section(sections[outer]["properties"] | own)
     task = sections["task"]["properties"]
     task["name"] = {"enum": list(TASK_NAMES), "description": task["name"]["description"]}
-    sections["optimizer"]["properties"]["name"]["examples"] = list(OPTIMIZERS)
+    rule = [{"enum": list(OPTIMIZERS)}, {"type": "string", "pattern": f"^{IMPORT_PATH.pattern}$"}]
+    sections["optimizer"]["properties"]["name"]["anyOf"] = rule
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "optk recipe"}
     return dialect | _section(top | sections)
 
 
 def _section(keys: dict[str, Any]) -> dict[str, Any]:
-    return {"type": ["object", "null"], "properties": keys, "additionalProperties": False}
+    """A key may also be written with dots, as in `train.steps: 5`."""
+    dotted = {f"^{re.escape(key)}$": form for key, form in _dotted(keys) if "." in key}
+    own = {"properties": keys} | ({"patternProperties": dotted} if dotted else {})
+    return {"type": ["object", "null"], **own, "additionalProperties": False}
+
+
+def _dotted(keys: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, form in keys.items():
+        yield name, form
+        yield from ((f"{name}.{k}", inner) for k, inner in _dotted(form.get("properties", {})))
 
 
 def _either(forms: list[dict[str, Any]]) -> dict[str, Any]:

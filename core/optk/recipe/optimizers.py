@@ -11,6 +11,7 @@ from optk.recipe.fields import Name, Positive, Section, Share, key
 class Usual(NamedTuple):
     keys: dict[str, Any]  # its defaults
     scale: float = 1  # its good rates, as a multiple of Adam's
+    whole_matrices: bool = False  # it needs them, so that FSDP cannot give it a rank's rows
 
     @property
     def slots(self) -> int:
@@ -36,24 +37,24 @@ OPTIMIZERS = {
     "adamax": Usual(_ADAM),
     "nadam": Usual(_ADAM),
     "amsgrad": Usual(_ADAM),
-    "muon": Usual(_ADAMW | {"gamma": 0.95}),
-    "lamb": Usual(_ADAMW | {"lr": 1e-3, "eps": 1e-6}, 4),
+    "muon": Usual(_ADAMW | {"gamma": 0.95}, whole_matrices=True),
+    "lamb": Usual(_ADAMW | {"lr": 1e-3, "eps": 1e-6}, 4, whole_matrices=True),
     "lion": Usual({"lr": 1e-4, "betas": [0.9, 0.99], "weight_decay": 0.1}, 0.2),
-    "soap": Usual(_ADAMW | {"betas": [0.95, 0.95]}),
+    "soap": Usual(_ADAMW | {"betas": [0.95, 0.95]}, whole_matrices=True),
     "schedule-free": Usual(_ADAMW),
 }
 # Their classes in pytorch-optimizer.
 LIBRARY = {"lamb": "Lamb", "lion": "Lion", "soap": "SOAP", "schedule-free": "ScheduleFreeAdamW"}
-_IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
+IMPORT_PATH = re.compile(r"\w+(\.\w+)*[.:]\w+")
 
 
 def usual_for(name: object) -> Usual:
-    return OPTIMIZERS.get(str(name), Usual({}))
+    return OPTIMIZERS.get(str(name), Usual({}, whole_matrices=True))
 
 
 def foreign_keys(name: object) -> set[str]:
     """What a recipe tuned for AdamW sets that means something else to this optimizer."""
-    keys, scale = usual_for(name)
+    keys, scale, _ = usual_for(name)
     foreign = {each for each in _ADAMW if keys.get(each) != _ADAMW[each]}
     return {f"optimizer.{each}" for each in foreign | ({"lr"} if scale != 1 else set())}
 
@@ -99,7 +100,7 @@ class OptimizerSettings(Section):
     @field_validator("name")
     @classmethod
     def _known(cls, name: str) -> str:
-        if name not in OPTIMIZERS and not _IMPORT_PATH.fullmatch(name):
+        if name not in OPTIMIZERS and not IMPORT_PATH.fullmatch(name):
             names = ", ".join(OPTIMIZERS)
             raise ValueError(f"choose from {names}, or give a class as in my_module.MyOptimizer")
         return name

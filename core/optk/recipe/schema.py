@@ -34,7 +34,9 @@ SAMPLE = "sample"  # in place of a path: the questions that ship with optk
 
 class BenchmarkSettings(Section):
     name: Name | None = key(None, "the run's title, and the folder to look for within `--data`")
-    hub: Name | None = key(None, "the data set that `datasets` loads when there is no `--data`")
+    hub: Name | None = key(
+        None, "the data set that `datasets` loads without `--data`; its test splits go unused"
+    )
     config: Name | None = key(None, "that data set's configuration")
     train: Name | None = key(None, "a glob for the official training files")
     dev: Name | None = key(None, "a glob for the official dev files")
@@ -79,6 +81,9 @@ class DataSettings(Section):
     dev: Paths = key([], "the same, to score on")
     max_length: Annotated[int, Field(ge=8)] = key(128, "tokens in a sequence")
     holdout: Share = key(0.05, "the share to hold out when there is no dev data")
+    copies: Literal["alike", "exact"] = key(
+        "alike", "which copies of dev rows are not trained on; `alike` ignores case and spacing"
+    )
     max_train: Count | None = key(
         None, "use this many rows, questions or windows, chosen at random"
     )
@@ -108,7 +113,9 @@ class TrainSettings(Section):
         32, "rows or windows in a step, over all ranks and micro-batches"
     )
     batch_tokens: Count | None = key(None, "the batch size in tokens instead")
-    order: Literal["shuffled", "file"] = key("shuffled", "`file` keeps examples as they come")
+    order: Literal["shuffled", "file"] = key(
+        "shuffled", "`file` keeps examples as they come, unless a curriculum orders them"
+    )
     token_budget: Count | None = key(None, "tokens in a micro-batch; unset, what fits the device")
     lanes: Annotated[int, Field(gt=0, le=64)] | None = key(
         None, "parts of a micro-batch that a CPU runs side by side; unset, 1 or 2"

@@ -38,7 +38,9 @@ class NextSentenceSettings(MaskingSettings):
 
 class FineTuningSettings(Section):
     pretraining: ClassVar[bool] = False
-    lm_weight: Weight = key(0.5, "the weight of GPT-1's auxiliary language-model loss")
+    lm_weight: Weight = key(
+        0.5, "of GPT-1's auxiliary language-model loss: 0.5, but 0 for questions"
+    )
 
 
 class QuestionSettings(FineTuningSettings):

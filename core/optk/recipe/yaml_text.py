@@ -46,7 +46,9 @@ def parse(text: str | bytes, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {error.problem}") from error
+        hint = ". Indent with spaces, and put a path or a glob in 'single quotes'."
+        hint *= isinstance(error, yaml.scanner.ScannerError)
+        raise InputError(f"{source}{line}: {error.problem}{hint}") from error
     except InputError:
         raise
     except Exception as error:  # a wrong value under a tag such as !!bool may raise any type

@@ -45,9 +45,14 @@ def training_hours(plan: Plan) -> float:
 
 
 def judge(plan: Plan, state: RunState) -> Job[None]:
-    """A stuck run raises no error, so say when one has learned no more than token counts."""
+    """A stuck run raises no error, so say when one has memorised, or learned only token counts."""
     unigram = plan.splits.unigram_loss
     loss = state.best_metrics.get("mlm_loss", state.best_metrics.get("loss"))
+    if unigram is not None and state.best_step and state.best_step <= state.step / 2:
+        yield Note(
+            f"The dev score was best at step {state.best_step:,}, and that model is kept. If the "
+            "training loss still fell, it was memorising: give more text, or fewer train.steps."
+        )
     if unigram is not None and loss is not None and loss > 0.97 * unigram:
         yield Note(
             f"The loss of {loss:.2f} hardly beats that of token counts alone ({unigram:.2f}). "

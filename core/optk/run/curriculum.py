@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optk.batch import Integers
-from optk.data.cache import cached
+from optk.data.cache import cached, stamps
 from optk.data.order import Use, generator
 from optk.data.spool import mapped, permutation, pieces, spooled
 from optk.errors import InputError
@@ -64,9 +64,7 @@ def _measured(plan: Plan, settings: CurriculumSettings) -> Job[NDArray[np.float6
                     yield Progress(_PHASE, done, len(plan.splits.train))
 
     # A folder's model may be trained again under the same name.
-    saved = [*Path(name).glob("*.*"), *Path(name).glob("model/*")] if by_loss else []
-    stamps = sorted((path.name, path.stat().st_mtime_ns) for path in saved)
-    model = [name, stamps, recipe.train.precision] if by_loss else None
+    model = [name, stamps(Path(name)), recipe.train.precision] if by_loss else None
     examples = recipe.model_dump(
         include={"task", "benchmark", "data", "seed"}, exclude={"data": {"train", "dev"}}
     )

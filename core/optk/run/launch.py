@@ -20,7 +20,7 @@ from torch import distributed as dist
 from optk.errors import InputError, RankLost, RunError, Stopped
 from optk.events import Job, Result, finish
 from optk.run import team
-from optk.run.torchrun import torchrun_rank
+from optk.run.launcher import torchrun_rank
 from optk.training.children import settle
 
 _MOST_LOCAL_RANKS = 256

@@ -95,7 +95,7 @@ def _check_fits(recipe: Recipe, shape: Architecture, device: torch.device, train
 
 def _check_shardable(recipe: Recipe, norm: str | None) -> None:
     optimizer = recipe.optimizer
-    whole_matrices = optimizer.imported or optimizer.name in ("muon", "lamb", "soap")
+    whole_matrices = usual_for(optimizer.name).whole_matrices
     obstacles = {
         f"{optimizer.name} may need whole matrices, and a rank holds only rows": whole_matrices,
         "batch normalisation would count the passes that keep ranks in step": norm == "batch",

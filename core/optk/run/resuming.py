@@ -28,6 +28,7 @@ _AUTOMATIC: dict[str, object] = {
     "train.lanes": None,
     "train.compile": "auto",
     "train.eval_every": None,
+    "data.copies": "alike",
     "task.found_columns": {},
     "task.labels": [],
     "task.pair": None,

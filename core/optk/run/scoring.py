@@ -2,12 +2,20 @@
 
 from pathlib import Path
 
-from optk.data.cells import as_text
-from optk.data.labels import choice_form, choice_number, find_labels, label_key, label_numbers
+from optk.data.cells import as_text, folded, whole
+from optk.data.labels import (
+    choice_form,
+    choice_number,
+    find_labels,
+    label_counts,
+    label_key,
+    label_numbers,
+    some,
+)
 from optk.data.places import find_data
 from optk.data.predictions import Prediction, read_predictions
 from optk.data.questions import QUESTION_KINDS, read_questions
-from optk.data.rows import Row, RowReader, row_kinds, usable
+from optk.data.rows import Row, RowReader, row_kinds, usable, without_indicators
 from optk.errors import InputError
 from optk.events import Job, Note
 from optk.metrics.rows import row_scores
@@ -33,10 +41,17 @@ def score(predictions: Path, recipe: Recipe) -> Job[Scores]:
     if not isinstance(task, RowTask):
         raise InputError(f"The task {task.name} has no predictions. Use `optk eval` on a model.")
     files = (yield from find_data(recipe, False, row_kinds(task)))["dev"]
-    given, ids = read_predictions(predictions, by_word=isinstance(task, TagSettings))
+    given = read_predictions(predictions, by_word=isinstance(task, TagSettings))
+    ids = given.columns.get("id")
     task = task.model_copy(update={"found_columns": {"id": [ids]} if ids else {}})
     reader = RowReader(task, recipe.data, True, recipe.benchmark)
-    rows = [row for path in files for row in reader.read(path)]
+    rows = without_indicators([row for path in files for row in reader.read(path)], task)
+    same_column = reader.columns.get("label") == [given.columns.get("prediction")]
+    if same_column and any(map(predictions.samefile, files)):
+        raise InputError(
+            f"The predictions in {predictions} would be scored against themselves. Name the column "
+            "of right answers, as in --set data.label_column=2 for CoNLL's second."
+        )
     right, skipped = usable(rows)
     if not right:
         raise InputError(
@@ -44,12 +59,10 @@ def score(predictions: Path, recipe: Recipe) -> Job[Scores]:
         )
     if skipped:
         yield Note(skipped.strip())
-    predicted = [
-        row._replace(where=where, label=reader.label(value, where, row.items))
-        for row, (where, _, value) in zip(
-            right, _matched(predictions, given, rows, right), strict=True
-        )
-    ]
+    # Another tool may have answered the rows that are not scored, or left them out.
+    answered = rows if len(given.each) != len(right) else right
+    own = dict(zip(map(id, answered), given.of(answered), strict=True))
+    predicted = without_indicators([_as_row(own[id(row)], row, reader) for row in right], task)
     if empty := next((row for row in predicted if row.label is None), None):
         raise InputError(f"{empty.where} holds no prediction.")
     if isinstance(task, NamedLabels):
@@ -65,39 +78,30 @@ def score(predictions: Path, recipe: Recipe) -> Job[Scores]:
     return row_scores(task, truths, guesses, [row.part for row in right])
 
 
+def _as_row(given: Prediction, row: Row, reader: RowReader) -> Row:
+    if (
+        isinstance(reader.task, TagSettings)
+        and given.text
+        and folded(given.text) != folded(row.text)
+    ):
+        raise InputError(f"{given.where} has other words than {row.where}.")
+    value = given.value
+    if isinstance(value, str) and not str(row.label).startswith("LABEL_"):
+        value = value.removeprefix("LABEL_")  # transformers' name for a class without one
+    return row._replace(where=given.where, label=reader.label(value, given.where, row.items))
+
+
 def _labels(right: list[Row], predicted: list[Row], task: NamedLabels) -> Job[list[str]]:
     """A class may be predicted that this set lacks, but not only such classes."""
     labels = yield from find_labels(right + predicted, task)
-    if isinstance(right[0].label, str) and not task.numbered:
-        truths, guesses = ({label_key(row.label) for row in rows} for rows in (right, predicted))
-        if not truths & guesses:
-            raise InputError(
-                f"No prediction is one of the labels {', '.join(sorted(truths)[:20])}. If they are "
-                "numbers for those, name their order: --set task.numbered=[NAME,NAME]"
-            )
-    return labels
-
-
-def _matched(
-    path: Path, given: list[Prediction], rows: list[Row], right: list[Row]
-) -> list[Prediction]:
-    """A prediction for each row to score: by id if both files have ids, else by order."""
-    targets = rows if len(given) == len(rows) else right
-    if len(given) != len(targets):
-        raise InputError(f"{path} holds {len(given):,} predictions, for {len(rows):,} rows.")
-    theirs, ours = [each.id for each in given], [row.id for row in targets]
-    counted = [str(number) for number in range(len(given))]
-    if None in theirs + ours or theirs == ours or (theirs == counted and {*theirs} != {*ours}):
-        by_row = {id(row): each for row, each in zip(targets, given, strict=True)}
-        return [by_row[id(row)] for row in right]
-    by_id = {each.id: each for each in given}
-    if lacking := [row for row in targets if row.id not in by_id]:
+    truths, guesses = (set(map(label_key, label_counts(rows))) for rows in (right, predicted))
+    if guesses and not truths & guesses and not task.numbered and not isinstance(task, TagSettings):
         raise InputError(
-            f"{path} has no prediction with the id {lacking[0].id}, of {lacking[0].where}."
+            f"No prediction is one of the labels {some(sorted(truths))}. If they are numbers for "
+            "those, name their order: --set task.numbered=[NAME,NAME]. For several labels to a "
+            "row: --set task.multi_label=true"
         )
-    if len(by_id) < len(given):
-        raise InputError(f"{path} has an id twice, and the rows are in another order.")
-    return [by_id[row.id] for row in right]
+    return labels
 
 
 def _score_answers(path: Path, recipe: Recipe) -> Job[Scores]:
@@ -106,11 +110,18 @@ def _score_answers(path: Path, recipe: Recipe) -> Job[Scores]:
     questions = yield from read_questions(files, recipe.data, unanswerable)
     if not any(question.answers for question in questions):
         raise InputError(f"{files[0]} has no answers to score against.")
+    given, listed = read_predictions(path, by_word=False), [question.id for question in questions]
+    by_key = {whole(name): name for name in listed}
+    in_order = len(given.each) == len(listed) and given.in_order(listed)
+    names = (
+        listed
+        if in_order
+        else [by_key.get(whole(each.id or ""), each.id or "") for each in given.each]
+    )
     answers = {
-        name or "": as_text(value, where)
-        for where, name, value in read_predictions(path, by_word=False)[0]
+        n: as_text(each.value, each.where) for n, each in zip(names, given.each, strict=True)
     }
-    ids = {question.id for question in questions}
+    ids = set(listed)
     if not ids & answers.keys():
         raise InputError(f'{path} answers none of the questions. Its form is {{"ID": "answer"}}.')
     if ids != answers.keys():

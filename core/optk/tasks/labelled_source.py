@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from optk.data.cells import folded
 from optk.data.files import digest
 from optk.data.order import subset
 from optk.data.tokenizer import Tokenizer
@@ -22,7 +23,7 @@ from optk.tasks.task import Hashes, Splits, TrainingExamples
 class LabelledSource:
     recipe: Recipe
     files: dict[str, list[Path]]
-    train: Sequence[Any]  # rows or questions; those with equal `inputs` are copies
+    train: Sequence[Any]  # rows or questions, each with its `text` and all its `inputs`
     dev: Sequence[Any]
     # The flag: to train on.
     examples: Callable[[Sequence[Any], Tokenizer, Family, Recipe, bool], Job[TrainingExamples]]
@@ -42,8 +43,8 @@ class LabelledSource:
                 if dev
                 else f"No {noun}s are held out, so the run has no scores and keeps its last model."
             )
-        elif not self.official:
-            train = yield from _without(train, dev, noun)
+        if not self.official:
+            train = yield from _without(train, dev, noun, recipe)
         if not training and not dev:
             raise InputError(f"There are no held-out {noun}s to score. Give some with --data.")
         train = _at_most(train, recipe.data.max_train, recipe.seed) if training else []
@@ -66,10 +67,20 @@ class LabelledSource:
         return Splits((yield from encoded(self.train, True)), (yield from encoded(self.dev, False)))
 
 
-def _without(train: Sequence[Any], dev: Sequence[Any], noun: str) -> Job[Sequence[Any]]:
+def _without(
+    train: Sequence[Any], dev: Sequence[Any], noun: str, recipe: Recipe
+) -> Job[Sequence[Any]]:
     """The training items that are not also dev items."""
-    scored = {item.inputs for item in dev}
-    rest = [item for item in train if item.inputs not in scored]
+    alike = recipe.data.copies == "alike"
+    plain = folded if alike else str
+    order = sorted if alike and getattr(recipe.task, "symmetric", False) else list
+
+    def key(item: Any) -> tuple[str, ...]:
+        return tuple(order(map(plain, item.inputs)))
+
+    scored = set(map(key, dev))
+    texts = set(chain.from_iterable(scored))  # one look at these settles most items
+    rest = [item for item in train if plain(item.text) not in texts or key(item) not in scored]
     if train and not rest:
         yield Note(f"All training {noun}s are dev {noun}s, so the scores show only memorising.")
     elif len(rest) < len(train):

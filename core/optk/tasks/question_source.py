@@ -48,7 +48,10 @@ def read_question_source(recipe: Recipe, training: bool) -> Job[Source]:
     for questions, paths in ((train, train_files), (dev, dev_files)):
         if questions and not any(question.answers for question in questions):
             if training or questions is train:
-                raise InputError(f"{paths[0]} has no answers. `optk predict` takes such a file.")
+                raise InputError(
+                    f"{paths[0]} has no answers. Name their column: --set data.label_column=NAME. "
+                    "`optk predict` takes a file without any."
+                )
             yield Note(f"{paths[0]} has no answers, so there are predictions but no scores.")
     source = LabelledSource(recipe, files, train, dev, encode_questions)
     return (yield from source.divided(training, "question", _held_out))

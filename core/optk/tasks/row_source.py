@@ -10,9 +10,9 @@ import numpy as np
 
 from optk.data.columns import describe, unusual_columns
 from optk.data.holdout import stratified
-from optk.data.labels import find_labels, label_numbers
+from optk.data.labels import find_labels, label_numbers, some
 from optk.data.places import find_data
-from optk.data.rows import Row, RowReader, row_kinds, usable
+from optk.data.rows import Row, RowReader, row_kinds, usable, without_indicators
 from optk.errors import InputError
 from optk.events import Job, Note, Progress
 from optk.recipe import Recipe, revise
@@ -48,7 +48,7 @@ def _read(paths: Sequence[Path], reader: RowReader) -> Job[list[Row]]:
     rows: list[Row] = []
     for done, path in enumerate(paths):
         yield Progress("Reading rows", done, len(paths))
-        rows += reader.read(path)
+        rows += without_indicators(list(reader.read(path)), reader.task)
     yield Progress("Reading rows", len(paths), len(paths))
     source = f"{paths[0]}" + (f" and {len(paths) - 1:,} more file(s)" if len(paths) > 1 else "")
     if not rows:
@@ -85,6 +85,7 @@ def _settled(recipe: Recipe, reader: RowReader, rows: list[Row]) -> Job[Recipe]:
             raise InputError(
                 f"Every training label is {labels[0]!r}, so there is nothing to learn."
             )
+        yield Note(f"{len(labels):,} labels: {some(labels)}.")
         if task.name == "classify" and len(labels) > max(len(rows) / 2, 20):
             yield Note(
                 f"There are {len(labels):,} classes in {len(rows):,} rows. Is the label column "
@@ -92,6 +93,13 @@ def _settled(recipe: Recipe, reader: RowReader, rows: list[Row]) -> Job[Recipe]:
             )
     if isinstance(task, NumberSettings):
         targets = np.array([row.label for row in rows])
+        *others, last = targets
+        if (
+            len(others) > 9
+            and abs(last) > 2 * max(map(abs, others))
+            and np.isclose(last, sum(others))
+        ):
+            raise InputError(f"{rows[-1].where} holds the total of all other rows. Remove it.")
         keys["center"] = float(targets.mean()) if task.center is None else task.center
         keys["spread"] = task.spread or float(targets.std()) or 1.0
     return revise(recipe, {"task": keys})

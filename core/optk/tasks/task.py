@@ -14,7 +14,7 @@ from optk.data.cells import Record
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.events import Job
-from optk.metrics.scores import Scores
+from optk.metrics.scores import HIGHER_IS_BETTER, Scores
 from optk.model.network import Network
 from optk.recipe import Recipe
 from optk.recipe.presets import Family
@@ -94,9 +94,7 @@ class Metric:
 
     @property
     def higher_is_better(self) -> bool:
-        return not self.name.startswith(("rmse", "mae")) and not self.name.endswith(
-            ("loss", "perplexity")
-        )
+        return HIGHER_IS_BETTER[self.name]
 
     def prefers(self, new: Mapping[str, float], best: Mapping[str, float]) -> bool:
         """A small dev set's score often ties, and then the loss decides."""

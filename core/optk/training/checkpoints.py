@@ -18,14 +18,14 @@ from optk.batch import Integers
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.model.architecture import Architecture
-from optk.recipe import Recipe
+from optk.recipe import Recipe, revise
 from optk.storage import replacing, write_tensors
 from optk.tasks.task import Hashes
 from optk.training.state import RunState
 
 _PREDICTIONS = "predictions/json"  # as a tensor, since a header holds only 100 MB
 _RANKING = "ranking.npy"
-FORMAT_VERSION = 3  # versions 1 and 2 lack only what has a default here
+FORMAT_VERSION = 4  # earlier ones lack only what has a default here, and data.copies
 
 
 class Origin(BaseModel):
@@ -87,7 +87,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
             raise InputError(f"{path} has format version {version}. It needs a newer optk.")
         state = RunState(**json.loads(header["state"]))
         state.best_predictions = json.loads(predicted) if predicted else state.best_predictions
-        return Checkpoint(path, state, Origin.model_validate_json(header["origin"]))
+        origin = Origin.model_validate_json(header["origin"])
+        if version < 4:
+            origin.recipe = revise(origin.recipe, {"data.copies": "exact"})
+        return Checkpoint(path, state, origin)
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise Damaged(path) from error
 

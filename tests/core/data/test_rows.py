@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -14,24 +15,16 @@ from pyarrow import parquet
 
 from optk.data.holdout import stratified
 from optk.data.labels import find_labels, label_numbers
-from optk.data.rows import RowReader
 from optk.errors import InputError
 from optk.events import finish
 from optk.recipe import load_recipe
-from samples import with_notes
+from samples import read_rows, with_notes
 
 CLEAN = [("Fine, I think", "yes"), ('"No" he said', "no"), ("NA", "007"), ("좋다; 好", "yes")]
 
 
-def read(name, text=None, task="classify", labelled=True, **keys):
-    if text is not None:
-        Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    recipe = load_recipe(task, {key.replace("__", "."): value for key, value in keys.items()})
-    return list(RowReader(recipe.task, recipe.data, labelled, recipe.benchmark).read(Path(name)))
-
-
 def texts_and_labels(*arguments, **keys):
-    return [(row.text, row.label) for row in read(*arguments, **keys)]
+    return [(row.text, row.label) for row in read_rows(*arguments, **keys)]
 
 
 def save_table(name, rows, encoding="utf-8", **dialect):
@@ -70,7 +63,7 @@ def test_of_two_sheets_one_must_be_named():
         sheet.append([1984, label])
     book.save("a.xlsx")
     with pytest.raises(InputError, match=r"Sheet, New.*data\.sheet"):
-        read("a.xlsx")
+        read_rows("a.xlsx")
     assert texts_and_labels("a.xlsx", data__sheet="New") == [("1984", "2")]
 
 
@@ -95,7 +88,7 @@ def test_commas_in_every_row_are_not_taken_for_the_separator(delimiter, title):
     rows = [("Long, slow, dull", "a,b,c"), ("Short, fast, fun", "b,c,d")] * 3
     name = save_table("a.csv", [*title, ("text", "label"), *rows], delimiter=delimiter)
     assert texts_and_labels(name) == rows
-    texts = [row.text for row in read("a.csv", "Text\na, b\nc, d\ne, f\n", labelled=False)]
+    texts = [row.text for row in read_rows("a.csv", "Text\na, b\nc, d\ne, f\n", labelled=False)]
     assert texts == ["a, b", "c, d", "e, f"]
 
 
@@ -119,7 +112,7 @@ def test_quotes_in_two_rows_of_a_tsv_do_not_merge_them():
 )
 def test_an_ambiguous_or_broken_table_gets_its_cause(text, message):
     with pytest.raises(InputError, match=message):
-        read("a.csv", text)
+        read_rows("a.csv", text)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +131,7 @@ def test_an_ambiguous_or_broken_table_gets_its_cause(text, message):
     ],
 )
 def test_a_file_to_predict_on_loses_and_gains_no_row(text, expected):
-    assert [row.text for row in read("a.csv", text, labelled=False)] == expected
+    assert [row.text for row in read_rows("a.csv", text, labelled=False)] == expected
 
 
 def test_colas_missing_header_is_not_forced_on_other_files():
@@ -147,12 +140,12 @@ def test_colas_missing_header_is_not_forced_on_other_files():
         ("a.tsv", "id\ta\treview\tb\n1\tx\tHi\t5"),
         ("a.txt", "Hi"),
     ]:
-        assert [row.text for row in read(name, text, "cola", labelled=False)] == ["Hi"]
+        assert [row.text for row in read_rows(name, text, "cola", labelled=False)] == ["Hi"]
 
 
 def test_labels_that_begin_late_in_a_file_are_found():
     text = '{"text": "a"}\n' * 150 + '{"text": "b", "label": "Web 2.0"}'
-    rows = read("a.jsonl", text, labelled=None)[-1:]
+    rows = read_rows("a.jsonl", text, labelled=None)[-1:]
     assert finish(find_labels(rows, load_recipe("classify").task)) == ["Web 2.0"]
 
 
@@ -167,7 +160,7 @@ def test_labels_that_begin_late_in_a_file_are_found():
     ],
 )
 def test_tags_in_each_layout_and_numbers_for_them_need_names(name, text):
-    rows = read(name, text, "tag")
+    rows = read_rows(name, text, "tag")
     assert [(row.items, row.label) for row in rows] == [(("Ada", "is", "here"), ("1", "0", "0"))]
     with pytest.raises(InputError, match=r"task\.numbered"):
         finish(find_labels(rows, load_recipe("tag").task))
@@ -175,15 +168,15 @@ def test_tags_in_each_layout_and_numbers_for_them_need_names(name, text):
 
 def test_the_choice_a_is_a_text_where_all_labels_are():
     text = "question,choice1,choice2,answer\nq,the,a,a\nq,an,the,the\n"
-    assert label_numbers(read("a.csv", text, "choice"), load_recipe("choice").task) == [1, 1]
-    rows = read("a.csv", "question,a,b,answer\nq,2,1,2\n", "choice")
+    assert label_numbers(read_rows("a.csv", text, "choice"), load_recipe("choice").task) == [1, 1]
+    rows = read_rows("a.csv", "question,a,b,answer\nq,2,1,2\n", "choice")
     with pytest.raises(InputError, match="more than one way"):
         label_numbers(rows, load_recipe("choice").task)
 
 
 def test_columns_can_be_named_and_a_header_supplied():
     keys = {"data__text_column": "Foo", "data__pair_column": "baz", "data__label_column": "bar"}
-    (row,) = read("a.csv", "foo,bar,baz\na,b,c\n", **keys)
+    (row,) = read_rows("a.csv", "foo,bar,baz\na,b,c\n", **keys)
     assert (row.text, row.pair, row.label) == ("a", "c", "b")
     for text in ("x,a\n", "label,text\nx,a\n"):
         assert texts_and_labels("a.csv", text, data__columns=["label", "text"]) == [("a", "x")]
@@ -191,18 +184,20 @@ def test_columns_can_be_named_and_a_header_supplied():
 
 def test_the_task_decides_between_classes_and_numbers():
     text = "text;label\na;1\nb;3,8\nc;0.5\n"
-    assert [row.label for row in read("a.csv", text)] == ["1", "3,8", "0.5"]
-    assert [row.label for row in read("a.csv", text, "regress")] == [1, 3.8, 0.5]
+    assert [row.label for row in read_rows("a.csv", text)] == ["1", "3,8", "0.5"]
+    assert [row.label for row in read_rows("a.csv", text, "regress")] == [1, 3.8, 0.5]
     with pytest.raises(InputError, match=r"line 2.*1,234.*decimal_comma"):
-        read("a.csv", "text;label\na;1,234\n", "regress")
-    assert read("a.csv", task="regress", data__decimal_comma=True)[0].label == 1.234
-    rows = read("a.csv", "text;label\na;250.000\nb;1.250,5\n", "regress", data__decimal_comma=True)
+        read_rows("a.csv", "text;label\na;1,234\n", "regress")
+    assert read_rows("a.csv", task="regress", data__decimal_comma=True)[0].label == 1.234
+    rows = read_rows(
+        "a.csv", "text;label\na;250.000\nb;1.250,5\n", "regress", data__decimal_comma=True
+    )
     assert [row.label for row in rows] == [250_000, 1250.5]
 
 
 def test_spellings_of_a_label_are_one_class_and_numbers_sort_as_numbers():
     labels = ["Positive", "positive ", "POSITIVE", "Positive", "Ｐositive.", "10", "2.0", "2"]
-    rows = read(save_table("a.csv", [("text", "label"), *(("t", label) for label in labels)]))
+    rows = read_rows(save_table("a.csv", [("text", "label"), *(("t", label) for label in labels)]))
     task = load_recipe("classify").task
     found, notes = with_notes(find_labels(rows, task))
     assert found == ["2", "10", "Positive"] and "POSITIVE" in notes
@@ -214,45 +209,45 @@ def test_spellings_of_a_label_are_one_class_and_numbers_sort_as_numbers():
 def test_a_choice_is_named_by_number_letter_or_text(labels):
     rows = [("question", "a", "b", "c", "answer")]
     rows += [("Which?", "red", "green", "blue", label) for label in labels]
-    found = read(save_table("a.csv", rows), task="choice")
+    found = read_rows(save_table("a.csv", rows), task="choice")
     assert label_numbers(found, load_recipe("choice").task) == [0, 2]
 
 
 def test_choices_that_may_count_from_0_or_1_are_refused():
-    rows = read("a.csv", "context,choice1,choice2,label\nq,x,y,1\n", "choice")
+    rows = read_rows("a.csv", "context,choice1,choice2,label\nq,x,y,1\n", "choice")
     with pytest.raises(InputError, match="first_choice"):
         label_numbers(rows, load_recipe("choice").task)
 
 
 def test_conll_keeps_hashes_and_takes_the_last_column():
     text = "-DOCSTART- -X- O\n\n#tag NN I-X\n# SYM O\n   \nB NN B-Y\r\n"
-    rows = read("a.txt", text, "tag")
+    rows = read_rows("a.txt", text, "tag")
     assert [(row.items, row.label) for row in rows] == [
         (("#tag", "#"), ("I-X", "O")),
         (("B",), ("B-Y",)),
     ]
     with pytest.raises(InputError, match="line 2 has 1"):
-        read("a.conll", "a O\nb\n", "tag")
+        read_rows("a.conll", "a O\nb\n", "tag")
 
 
 def test_conllu_has_words_only_and_any_column_as_the_tag():
     lines = [("1-2", "del", "_"), ("1", "de", "ADP"), ("2", "1 000", "NUM"), ("2.1", "x", "X")]
     body = "".join(f"{n}\t{word}\t_\t{tag}\t_\t_\t0\tdep\t_\t_\n" for n, word, tag in lines)
-    (row,) = read("a.conllu", f"# a remark\n# text = del 1 000\n{body}\n", "tag")
+    (row,) = read_rows("a.conllu", f"# a remark\n# text = del 1 000\n{body}\n", "tag")
     assert (row.items, row.label) == (("de", "1 000"), ("ADP", "NUM"))
-    assert read("a.conllu", task="tag", data__label_column="deprel")[0].label == ("dep", "dep")
+    assert read_rows("a.conllu", task="tag", data__label_column="deprel")[0].label == ("dep", "dep")
 
 
 @pytest.mark.parametrize(
     "cell", ["a b", '["a", "b"]', "['a', 'b']", "['a' 'b']"], ids=["spaces", "json", "py", "numpy"]
 )
 def test_a_list_in_a_cell_is_read_as_it_was_written(cell):
-    (row,) = read(save_table("a.csv", [("tokens", "tags"), (cell, cell)]), task="tag")
+    (row,) = read_rows(save_table("a.csv", [("tokens", "tags"), (cell, cell)]), task="tag")
     assert row.items == row.label == ("a", "b")
 
 
 def test_raw_text_is_split_into_words_in_any_script():
-    (row,) = read("a.txt", "Ada's 住在 서울에, नमस्ते\n", "tag", labelled=False)
+    (row,) = read_rows("a.txt", "Ada's 住在 서울에, नमस्ते\n", "tag", labelled=False)
     assert row.items == ("Ada", "'", "s", "住", "在", "서울에", ",", "नमस्ते")
 
 
@@ -262,7 +257,7 @@ def test_the_hubs_class_numbers_get_their_names():
     features = {"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["z", "a"])}
     rows = {"text": ["x", "y", "z"], "label": [1, 0, -1]}
     datasets.Dataset.from_dict(rows, datasets.Features(features)).to_parquet("a.parquet")
-    assert [row.label for row in read("a.parquet")] == ["a", "z", None]
+    assert [row.label for row in read_rows("a.parquet")] == ["a", "z", None]
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.integers(0, 5))
@@ -286,7 +281,7 @@ def test_the_held_out_part_mirrors_the_classes_and_keeps_copies_together(sizes, 
     ],
 )
 def test_official_files_are_read_whole(real_data, task, file, count, labels):
-    rows = read(real_data / file, task=task)
+    rows = read_rows(real_data / file, task=task)
     assert len(rows) == count
     assert len(finish(find_labels(rows, load_recipe(task).task))) == labels
 
@@ -296,7 +291,7 @@ def test_official_files_are_read_whole(real_data, task, file, count, labels):
 def test_a_title_that_looks_like_a_row_or_a_header_is_neither(title, header):
     if (title, header) == ("Exported,2024-01-01", "Sentence,Sentiment"):
         with pytest.raises(InputError, match="columns"):  # it could be the header
-            read("a.csv", f"{title}\n{header}\na,x\n")
+            read_rows("a.csv", f"{title}\n{header}\na,x\n")
     else:
         assert texts_and_labels("a.csv", f"{title}\n{header}\na,x\nb,y\n") == [
             ("a", "x"),
@@ -312,14 +307,14 @@ def test_named_columns_lose_no_first_row_and_must_fit():
     ]
     assert texts_and_labels("a.csv", "text,label\nb,y\n", **keys) == [("b", "y")]
     with pytest.raises(InputError, match=r"3 cells, but .* names 2"):
-        read("a.csv", "a,b,c\nd,e,f\n", **keys)
+        read_rows("a.csv", "a,b,c\nd,e,f\n", **keys)
 
 
 def test_a_point_among_decimal_commas_is_ambiguous():
     text = "text;score\na;1,5\nb;1.234\n"
     with pytest.raises(InputError, match=r"data\.decimal_comma"):
-        read("a.csv", text, "regress")
-    assert [row.label for row in read("a.csv", text, "regress", data__decimal_comma=True)] == [
+        read_rows("a.csv", text, "regress")
+    assert [row.label for row in read_rows("a.csv", text, "regress", data__decimal_comma=True)] == [
         1.5,
         1234,
     ]
@@ -327,6 +322,69 @@ def test_a_point_among_decimal_commas_is_ambiguous():
 
 def test_tags_saved_as_excels_unicode_text_stay_a_table_and_a_conll_title_is_named():
     table = "tokens\ttags\nAda sails\tB-who O\nto Oslo\tO B-where\n".encode("utf-16")
-    assert [row.label for row in read("a.txt", table, "tag")] == [("B-who", "O"), ("O", "B-where")]
+    assert [row.label for row in read_rows("a.txt", table, "tag")] == [
+        ("B-who", "O"),
+        ("O", "B-where"),
+    ]
     with pytest.raises(InputError, match="title"):
-        read("a.conll", "My corpus\n\nAda B-who\nsails O\n", "tag")
+        read_rows("a.conll", "My corpus\n\nAda B-who\nsails O\n", "tag")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "a;b",
+        "a\nb",
+        "['a', 'b']",
+        "('a', 'b')",
+        "{'a', 'b'}",
+        'c("a", "b")',
+        '{"choices": ["a", "b"]}',
+    ],
+)
+def test_several_labels_as_each_tool_writes_them(cell):
+    name = save_table("a.csv", [("text", "labels"), ("x", cell), ("y", "set()"), ("z", "(n/a)")])
+    assert [row.label for row in read_rows(name, task__multi_label=True)] == [
+        ("a", "b"),
+        (),
+        ("(n/a)",),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [("1 0 NA", "missing label"), ("TRUE 1 0", r"task\.numbered"), ("['a'] ['b']", "multi_label")],
+)
+def test_labels_that_would_make_false_classes_get_their_cause(labels, message):
+    name = save_table("a.csv", [("text", "label"), *(("t", label) for label in labels.split())])
+    with pytest.raises(InputError, match=message):
+        finish(find_labels(read_rows(name), load_recipe("classify").task))
+
+
+def test_a_spreadsheets_error_is_no_label():
+    assert texts_and_labels("a.csv", "text,label\na,#N/A\nb,NA\n") == [("a", None), ("b", "NA")]
+
+
+def test_pandas_index_is_no_column_and_no_title_and_its_json_must_be_records():
+    frame = pd.DataFrame({"Feedback": ["good", "bad"]}, index=[5, 2])
+    frame.to_csv("a.csv"), frame.to_parquet("a.parquet")
+    frame.to_json("a.json", orient="table")
+    for name in ("a.csv", "a.parquet", "a.json"):
+        rows = read_rows(name, labelled=False, data__text_column="feedback")
+        assert [row.text for row in rows] == ["good", "bad"]
+    with pytest.raises(InputError, match="no obvious column for the label"):
+        read_rows("a.parquet", task="regress", data__text_column="feedback")
+    for orient in ("columns", "index", "split"):
+        frame.to_json("a.json", orient=orient)
+        with pytest.raises(InputError, match='orient="records"'):
+            read_rows("a.json")
+
+
+@pytest.mark.parametrize("listed", [lambda x: [x], lambda x: {"_type": "List", "feature": x}])
+def test_class_names_in_each_form_of_datasets_metadata(listed):
+    features = {"tags": listed({"_type": "ClassLabel", "names": ["O", "B-X"]})}
+    features["other"] = {"feature": [{"_type": "Value"}]}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pa.table({"tokens": [["a", "b"]], "tags": [[1, 0]]}, metadata=metadata)
+    parquet.write_table(table, "a.parquet")
+    assert read_rows("a.parquet", task="tag")[0].label == ("B-X", "O")

@@ -64,6 +64,24 @@ def test_any_character_survives_a_trained_tokenizer(trained, word):
     assert covered == {at for at, character in enumerate(text) if character != " "}
 
 
+@pytest.mark.parametrize("kind", ["trained", "wordpiece"])
+def test_offsets_lead_back_to_each_token_in_any_text(trained, kind, tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(letters_vocabulary(cased=True)), "utf-8")
+    tokenizer = trained if kind == "trained" else load_tokenizer(tmp_path)
+    word = tokenizer.encode(["Oslo"])[0]
+
+    @given(st.text(), st.text(), st.sampled_from(" \t\n\u00a0\u3000"))
+    def check(before, after, space):
+        text = f"{before}{space}Oslo{space}{after}"
+        ((ids, offsets),) = tokenizer.encode_with_offsets([text])
+        assert (np.diff(offsets, axis=0) >= 0).all() and offsets.max() <= len(text)
+        inside = (offsets[:, 0] > len(before)) & (offsets[:, 1] <= len(before) + 5)
+        assert ids[inside].tolist() == word
+        assert text[offsets[inside].min() : offsets[inside].max()] == "Oslo"
+
+    check()
+
+
 def test_special_tokens_in_text_are_ordinary_text(trained):
     for tokenizer in (trained, word_pieces(letters_vocabulary())):
         assert tokenizer.ordinary[tokenizer.encode(["a [SEP] b [MASK]"])[0]].all()

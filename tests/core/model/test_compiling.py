@@ -24,9 +24,9 @@ from optk.run.plan import make_plan
 from optk.run.training import train
 from samples import (
     CPU,
-    DEVICES,
     assert_same_run,
-    logged,
+    curve,
+    needs_gpu,
     run,
     saved_weights,
     small_recipe,
@@ -34,7 +34,6 @@ from samples import (
     with_notes,
 )
 
-needs_gpu = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 
 
@@ -43,16 +42,12 @@ def nothing_compiled_yet():
     torch.compiler.reset()
 
 
-def curves(folder):
-    return [line.get(key, 0) for line in logged(folder) for key in ("loss", "gradient_norm")]
-
-
 @needs_compiler
 def test_compiled_blocks_train_like_plain_ones_and_save_the_same_names(story):
     run(small_recipe("mlm-nsp", story), "plain")
     _, notes = with_notes(train(small_recipe("mlm-nsp", story, train__compile=True), Path("fast")))
     assert "uncompiled" not in notes
-    assert curves("fast") == pytest.approx(curves("plain"), abs=1e-4)
+    assert curve("fast") == pytest.approx(curve("plain"), abs=1e-4)
     assert saved_weights("fast").keys() == saved_weights("plain").keys()
 
 
@@ -112,7 +107,7 @@ def test_on_a_gpu_graphs_track_the_cpu(task, precision, story):
     run(recipe, "cpu")
     keys = {"train.device": "cuda", "train.precision": precision, "train.compile": True}
     _, notes = with_notes(train(revise(recipe, keys), Path("gpu")))
-    assert "uncompiled" not in notes and curves("gpu") == pytest.approx(curves("cpu"), rel=0.05)
+    assert "uncompiled" not in notes and curve("gpu") == pytest.approx(curve("cpu"), rel=0.05)
 
 
 @needs_gpu

@@ -12,9 +12,7 @@ from optk.model.attention import FlashAttention, GroupedAttention
 from optk.model.dropout import add_dropped, dropout, seed_dropout
 from optk.model.linear import Linear, feed_forward
 from optk.model.vocabulary import vocabulary_loss, vocabulary_score
-from samples import CPU, DEVICES
-
-needs_gpu = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
+from samples import CPU, needs_gpu
 
 
 def one_at_a_time(qkv, lengths, causal):

@@ -15,13 +15,12 @@ from optk.data.tokenizer_files import load_tokenizer
 from optk.errors import InputError
 from optk.events import finish
 from optk.model.folder import open_model
-from optk.model.network import Network
 from samples import (
     CPU,
+    network_in,
     run,
     save_reference,
     small_recipe,
-    task_named,
     travel_questions,
     write_squad,
 )
@@ -40,12 +39,7 @@ def rewrite(change):
 
 
 def vectors(name, ids, task):
-    folder = finish(open_model(name))
-    network = (
-        Network(folder.architecture, task_named(task).heads)
-        .fill(finish(folder.read_weights()))
-        .eval()
-    )
+    network = network_in(name, task).eval()
     return network, network.body(pack([Example(np.array(ids), {})], CPU))[: len(ids)]
 
 
@@ -196,7 +190,7 @@ def test_bert_base_fills_in_paris_at_its_published_probability():
 @torch.no_grad()
 def test_gpt1_continues_the_meaning_of_life_as_published():
     folder = finish(open_model("openai-community/openai-gpt"))
-    body = Network(folder.architecture).fill(finish(folder.read_weights())).eval().body
+    body = network_in(folder.path).eval().body
     tokenizer = load_tokenizer(folder.path)
     ids = tokenizer.encode(["the meaning of life is"])[0]
     for _ in range(11):

@@ -8,11 +8,8 @@ import torch
 import transformers
 
 import optk
-from optk.events import finish
-from optk.model.folder import open_model
 from optk.model.generation import Sampling, continue_tokens
-from optk.model.network import Network
-from samples import DEVICES, save_reference
+from samples import DEVICES, network_in, save_reference
 
 
 def greedy(reference, prompt, count):
@@ -24,10 +21,9 @@ def greedy(reference, prompt, count):
 @pytest.mark.parametrize("prompt", [[7], list(range(10, 40)), list(range(5, 95)) * 2])
 def test_greedy_tokens_equal_transformers_and_go_on_past_the_context(prompt, device):
     reference = save_reference("model", "OpenAIGPTLMHeadModel", spread=0.5)
-    folder = finish(open_model("model"))
-    network = Network(folder.architecture).fill(finish(folder.read_weights())).eval().to(device)
+    network = network_in("model").eval().to(device)
     within = 97 - len(prompt[-96:])
-    size = folder.architecture.vocab_size
+    size = network.architecture.vocab_size
     made = list(islice(continue_tokens(network, prompt, 96, size, Sampling()), within + 40))
     assert made[:within] == greedy(reference, prompt[-96:], within)
     assert made[within:] == greedy(reference, [*prompt, *made[:within]][-48:], 40)

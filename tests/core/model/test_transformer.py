@@ -7,22 +7,15 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from optk.batch import Example, Targets, pack
-from optk.events import finish
 from optk.model.architecture import from_preset
-from optk.model.folder import open_model
 from optk.model.hf_format import export_weights
 from optk.model.network import Network
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import ModelSettings
 from optk.training.learner import Learner
-from samples import CPU, DEVICES, save_reference, small_recipe, task_named
+from samples import CPU, DEVICES, network_in, save_reference, small_recipe, task_named
 
 LENGTHS = [5, 71, 2, 33, 96, 17, 18]
-
-
-def load(folder, task):
-    opened = finish(open_model(str(folder)))
-    return Network(opened.architecture, task_named(task).heads).fill(finish(opened.read_weights()))
 
 
 def mixed_examples(task):
@@ -89,7 +82,7 @@ def test_every_tokens_output_matches_transformers(task):
     reference, examples = save_reference("model", KINDS[task]), mixed_examples(task)
     inputs = reference_inputs(examples, segments=task != "causal-lm")
     expected = reference.base_model(**inputs).last_hidden_state[inputs["attention_mask"] == 1]
-    actual = load("model", task).body(pack(examples, CPU))[: sum(LENGTHS)]
+    actual = network_in("model", task).body(pack(examples, CPU))[: sum(LENGTHS)]
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
 
 
@@ -102,7 +95,7 @@ def test_the_loss_and_every_gradient_match_transformers(task, budget, device):
     expected.backward()
 
     recipe = small_recipe(task, "unused", train__token_budget=budget)
-    learner = Learner(load("model", task), task_named(task), recipe, torch.device(device))
+    learner = Learner(network_in("model", task), task_named(task), recipe, torch.device(device))
     assert learner.accumulate(examples, step=1).item() == pytest.approx(expected.item(), abs=1e-4)
     gradients = {name: master.grad.cpu() for name, master in learner.masters.items()}
     gradients = export_weights(gradients, learner.network.architecture.family)
@@ -117,7 +110,7 @@ def test_bf16_gives_nearly_the_gradient_of_fp32(task, device):
     gradients = {}
     for precision in ("fp32", "bf16"):
         recipe = small_recipe(task, "unused", train__token_budget=4000, train__precision=precision)
-        learner = Learner(load("model", task), task_named(task), recipe, torch.device(device))
+        learner = Learner(network_in("model", task), task_named(task), recipe, torch.device(device))
         learner.accumulate(mixed_examples(task) * 30, step=1)  # sums in bf16 would stall
         gradients[precision] = {name: master.grad for name, master in learner.masters.items()}
     for name, exact in gradients["fp32"].items():
@@ -128,7 +121,7 @@ def test_bf16_gives_nearly_the_gradient_of_fp32(task, device):
 @pytest.mark.parametrize("task", ["causal-lm", "mlm-nsp"])
 def test_editing_one_document_leaves_the_next_ones_output_alone(task):
     save_reference("model", KINDS[task])
-    body = load("model", task).body
+    body = network_in("model", task).body
     second = Example(np.arange(20, 30), {})
     one, other = (
         body(pack([Example(first, {}), second], CPU))[9:19]

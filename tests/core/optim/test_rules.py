@@ -8,7 +8,7 @@ import torch
 from optk.optim.schedules import rate_factor
 from optk.optim.update import Update
 from optk.recipe import load_recipe
-from optk.recipe.optimizers import OPTIMIZERS, OptimizerSettings
+from optk.recipe.optimizers import LIBRARY, OPTIMIZERS, OptimizerSettings
 from optk.recipe.schema import ScheduleSettings
 
 
@@ -41,6 +41,17 @@ def reference(name, theta, rates):
             delta = g * (s + 1e-6).sqrt() / (G + 1e-6).sqrt()
             s = 0.9 * s + 0.1 * delta**2
             theta = theta - eta * delta
+        elif name == "adamax":
+            m, G = 0.9 * m + 0.1 * g, torch.maximum(0.999 * G, g.abs() + 1e-8)
+            theta = theta - eta * m / (1 - 0.9**t) / G
+        elif name in ("amsgrad", "nadam"):
+            m, G = 0.9 * m + 0.1 * g, 0.999 * G + 0.001 * g**2
+            s, m_hat = torch.maximum(s, G) if name == "amsgrad" else G, m / (1 - 0.9**t)
+            if name == "nadam":  # with Dozat's schedule of the momentum
+                mu = [0.9 * (1 - 0.5 * 0.96 ** (n / 250)) for n in range(1, t + 2)]
+                m_hat = mu[t] * m / (1 - math.prod(mu))
+                m_hat = m_hat + (1 - mu[t - 1]) * g / (1 - math.prod(mu[:t]))
+            theta = theta - eta * m_hat / ((s / (1 - 0.999**t)).sqrt() + 1e-8)
         else:
             m, G = 0.9 * m + 0.1 * g, 0.999 * G + 0.001 * g**2
             m_hat, v_hat = (m, G) if name == "bert-adam" else (m / (1 - 0.9**t), G / (1 - 0.999**t))
@@ -49,7 +60,7 @@ def reference(name, theta, rates):
         yield theta
 
 
-@pytest.mark.parametrize("name", list(OPTIMIZERS)[:9])
+@pytest.mark.parametrize("name", sorted(OPTIMIZERS.keys() - LIBRARY.keys() - {"muon"}))
 def test_a_rule_follows_its_equation_for_100_steps_under_a_changing_rate(name):
     peak = 1.0 if name == "adadelta" else 0.02
     rates = [peak * (1.1 + math.sin(t / 7)) for t in range(100)]
@@ -82,12 +93,12 @@ def test_steps_worked_by_hand(name, size, rates, last_step):
     assert before - weight.item() == pytest.approx(last_step, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "name", [*sorted(OPTIMIZERS.keys() - {"lamb", "soap", "schedule-free"}), "torch.optim.Adam"]
-)
+@pytest.mark.parametrize("name", [*OPTIMIZERS, "torch.optim.Adam"])
 def test_a_gain_never_decays_whatever_its_name_but_a_matrix_does(name):
     gain, matrix = torch.ones(4), torch.ones(2, 2)
-    update_of({"odd": gain, "body.blocks.0.w": matrix}, name=name, weight_decay=0.1).step(1.0)
+    update = update_of({"odd": gain, "body.blocks.0.w": matrix}, name=name, weight_decay=0.1)
+    for _ in range(1 + (name == "soap")):  # whose first step only sets its preconditioner up
+        update.step(1.0)
     assert (gain[0].item(), matrix[0, 0].item()) == pytest.approx((1, 0.9))
 
 

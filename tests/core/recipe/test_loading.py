@@ -1,16 +1,19 @@
 import runpy
+import tempfile
 from pathlib import Path
 
 import jsonschema
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from optk.errors import InputError
-from optk.recipe import load_recipe, shipped_recipes, yaml_text
+from optk.recipe import load_recipe, revise, shipped_recipes, yaml_text
 from optk.recipe.json_schema import json_schema
-from optk.recipe.keys import KEYS, flatten
+from optk.recipe.keys import KEYS, KINDS, flatten
 from optk.recipe.loading import parse_setting
+from optk.recipe.optimizers import OPTIMIZERS
+from optk.recipe.tasks import TASK_NAMES
 
 
 def load(text, *settings):
@@ -111,6 +114,38 @@ def test_any_setting_loads_or_is_a_users_error(key, value):
         assert recipe.task.name == "mlm-nsp"
 
 
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=4)
+    | st.sampled_from([*TASK_NAMES, *OPTIMIZERS, "auto", 1, 0.5]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2)
+    ),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(list(shipped_recipes())),
+    st.dictionaries(st.sampled_from([*KEYS, *KINDS, "extends"]), VALUES, max_size=3),
+)
+def test_any_recipe_file_loads_or_is_a_users_error(parent, keys):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "a.yaml")).write_text(
+            yaml_text.dump({"extends": parent} | keys), "utf-8"
+        )
+        try:
+            recipe = load_recipe(path)
+        except InputError as error:
+            assert str(error).strip()
+        else:
+            assert revise(recipe).model_dump_json() == recipe.model_dump_json()
+
+
 def test_the_docs_name_every_key_and_every_shipped_recipe():
     page = (Path(__file__).parents[3] / "docs/recipes.md").read_text(encoding="utf-8")
     assert [name for name in [*KEYS, *shipped_recipes()] if f"`{name}`" not in page] == []
@@ -136,6 +171,9 @@ def test_the_json_schema_takes_a_recipe_as_typed_and_as_resolved(name):
             "{task: {name: mrpc}, optimizer: {name: mine.Rule, clip: null}, train: {steps: 1e6}}",
             True,
         ),
+        ("{train.steps: 5, extras: {early_stopping.patience: 2}}", True),
+        ("train.steps: many", False),
+        ("optimizer: {name: adamm}", False),
         ("train: {stesp: 3}", False),
         ("train: {precision: int8}", False),
         ("model: {dropout: 1.5}", False),

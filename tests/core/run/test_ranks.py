@@ -25,6 +25,7 @@ from optk.run.training import train
 from optk.training import ranks
 from samples import (
     assert_same_run,
+    curve,
     logged,
     optk,
     prose,
@@ -74,6 +75,13 @@ def make_recipes(folder):
         ]
         data = {"data.train": str(files[0]), "data.dev": str(files[1])}
         recipes[task] = task_recipe(task, tuning, data)
+    # Training sees one label alone, so the model always says that.
+    rows = [{"text": f"Oslo {n}", "label": label} for n, label in enumerate("aaaabb")]
+    data = {"data.train": str(write_rows(folder / "a.jsonl", rows[:3]))}
+    data |= {"data.dev": str(write_rows(folder / "b.jsonl", rows[3:])), "task.labels": ["a", "b"]}
+    recipes["a third"] = task_recipe(
+        "classify", tuning, data, {"train.steps": 20, "train.token_budget": 4}
+    )
     return recipes
 
 
@@ -89,11 +97,6 @@ def until(step, recipe, out):
             if isinstance(event, Stepped) and event.step == step:
                 stop.set()
             yield event
-
-
-def curve(folder):
-    keys = ("step", "loss", "gradient_norm", "tokens", "accuracy", "f1")
-    return [line.get(key, 0) for line in logged(folder) for key in keys]
 
 
 @pytest.fixture(scope="module")
@@ -149,10 +152,27 @@ def test_two_ranks_give_one_ranks_curve_for_every_task_optimizer_and_extra(runs,
         assert curve(runs / way / name) == expected, name
         summary = json.loads((runs / way / name / "summary.json").read_text())
         assert summary["hardware"]["ranks"] == 2
-        shapes = (
-            {k: v.shape for k, v in saved_weights(runs / w / name).items()} for w in (way, "one")
-        )
-        assert next(shapes) == next(shapes)
+        assert saved_weights(runs / way / name).keys() == saved_weights(runs / "one" / name).keys()
+
+
+def test_ranks_end_with_equal_weights_though_each_adds_noise_and_drops_otherwise(story):
+    Path("telling.py").write_text(
+        "import torch\n"
+        "class Telling(torch.optim.SGD):\n"
+        "    def step(self):\n"
+        "        super().step()\n"
+        "        weights = [group['params'] for group in self.param_groups]\n"
+        "        torch.save(weights, f'{torch.distributed.get_rank()}.pt')\n"
+    )
+    keys = {"optimizer__name": "telling.Telling", "model__dropout": 0.1}
+    recipe = small_recipe("causal-lm", story, extras__gradient_noise={"eta": 1}, **keys)
+    finish(on_ranks(train(recipe, Path("run")), 2, Event()))
+    torch.testing.assert_close(torch.load("0.pt"), torch.load("1.pt"), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("way", ["ddp", "fsdp"])
+def test_of_three_dev_rows_on_two_ranks_only_the_first_is_right_so_one_third(runs, way):
+    assert logged(runs / way / "a third")[-1]["accuracy"] == pytest.approx(100 / 3)
 
 
 @pytest.mark.parametrize("name", ["from one", "from three"])

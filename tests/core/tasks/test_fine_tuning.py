@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
@@ -38,12 +39,12 @@ def bases(tmp_path_factory):
 
 def recipe(task, model, rows=None, **keys):
     data = write_rows("rows.jsonl", rows or travel_rows(task))
-    settings = FP32 | {"model.name": model, "data.train": data, "data.dev": data}
-    settings |= {"data.max_length": 32, "train.steps": 4, "train.batch_size": 8}
-    settings |= {"train.eval_every": 1000, "optimizer.lr": 3e-3}
-    settings |= {"task.multi_label": True} if task == "multi" else {}
-    settings |= {key.replace("__", "."): value for key, value in keys.items()}
-    return optk.load_recipe({"pairs": "classify", "multi": "classify"}.get(task, task), settings)
+    layer = FP32 | {"model.name": model, "data.train": data, "data.dev": data}
+    layer |= {"data.max_length": 32, "train.steps": 4, "train.batch_size": 8}
+    layer |= {"train.eval_every": 1000, "optimizer.lr": 3e-3}
+    layer |= {"task.multi_label": True} if task == "multi" else {}
+    layer |= {key.replace("__", "."): value for key, value in keys.items()}
+    return optk.load_recipe({"pairs": "classify", "multi": "classify"}.get(task, task), layer)
 
 
 def learner_and_examples(recipe):
@@ -67,15 +68,21 @@ def test_each_task_fits_its_rows_and_the_saved_model_scores_the_same(bases, task
 
 @pytest.mark.parametrize("family", KINDS)
 @pytest.mark.parametrize("task", TASKS)
-def test_the_cut_into_micro_batches_leaves_the_gradient_as_it_is(bases, task, family):
-    gradients = []
-    for budget in (1, 10_000):
-        learner, examples, _ = learner_and_examples(
-            recipe(task, bases[family], train__token_budget=budget)
-        )
-        learner.accumulate(examples, 1)
-        gradients.append([master.grad for master in learner.masters.values()])
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+def test_the_cut_into_micro_batches_never_changes_the_gradient(bases, task, family):
+    learner, examples, _ = learner_and_examples(recipe(task, bases[family]))
+
+    def gradient(chosen, budget):
+        learner.recipe = revise(learner.recipe, {"train.token_budget": budget})
+        learner.accumulate([examples[number] for number in chosen], 1)
+        return learner.gradients.flat.clone()
+
+    @settings(max_examples=8)
+    @given(st.lists(st.integers(0, len(examples) - 1), min_size=2), st.integers(1, 60))
+    def check(chosen, budget):
+        whole = gradient(chosen, 10_000)
+        torch.testing.assert_close(gradient(chosen, budget), whole, atol=1e-4, rtol=1e-4)
+
+    check()
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -243,6 +250,8 @@ def test_the_models_saved_names_decide_and_an_unknown_label_is_an_error(bases):
     assert optk.evaluate("run/model", write_rows("some.jsonl", some))["metrics"]["accuracy"] == 100
     with pytest.raises(optk.InputError, match=r"line 1: the label '0' is none of in Cairo"):
         optk.evaluate("run", write_rows("other.jsonl", [{"text": "a", "label": 0}]))
+    answers = optk.load_model("run").predict_file("some.jsonl")
+    assert [each["prediction"].upper() for each in answers] == [row["label"] for row in some]
     unlabelled = optk.evaluate("run", write_rows("test.jsonl", [{"text": "a"}]))
     assert unlabelled == {"examples": 1, "metrics": {}}
 
@@ -255,8 +264,15 @@ def test_a_head_is_kept_only_for_the_same_task_and_labels(bases):
     summary, notes = with_notes(train(revise(again, {"task.labels": labels}), Path("same")))
     assert summary["metrics"]["accuracy"] == 100 and "new head" not in notes
     for task in ("pairs", "regress"):  # the first has three labels too
-        _, notes = with_notes(train(recipe(task, "run"), Path(task)))
-        assert "new head: classifier" in notes
+        _, notes = with_notes(train(recipe(task, "run", optimizer__lr=1e-12), Path(task)))
+        old, new = saved_weights("run"), saved_weights(task)
+        changed = {
+            name for name in old if not torch.allclose(old[name][:1], new[name][:1], atol=1e-6)
+        }
+        assert "new head: classifier" in notes and changed == {
+            "classifier.weight",
+            "classifier.bias",
+        }
     _, notes = with_notes(train(recipe("similarity", "regress"), Path("other scale")))
     assert "new head: classifier" in notes
 
@@ -340,3 +356,42 @@ def test_published_models_give_their_known_answers():
         ("PER", "Ada Lovelace"),
         ("LOC", "London"),
     ]
+
+
+def test_a_word_without_a_token_gets_a_tag_and_python_takes_arrays_but_no_tables(bases):
+    run(recipe("tag", bases["bert"], seed=np.int64(2)))
+    model, words = optk.load_model("run"), ["Ada", "\u200b", "Oslo"]
+    answer = model.predict(tokens=np.array(words))
+    assert answer["tokens"] == words and len(answer["prediction"]) == 3
+    for table in (pd.DataFrame({"text": words}), {"text": words}):
+        with pytest.raises(TypeError, match="records"):
+            model.predict_many(table)
+    for odd in (pd.NA, pd.Series(words)):
+        with pytest.raises(optk.InputError, match="where a text or a number is expected"):
+            list(model.predict_many([odd]))
+
+
+@pytest.mark.parametrize(("copies", "left"), [("alike", 20), ("exact", 23)])
+def test_dev_rows_in_another_case_spacing_or_order_are_not_trained_on(bases, copies, left):
+    rows = travel_rows("similarity")
+    same, upper, spaced, turned = (dict(row) for row in rows[:4])
+    upper["text_b"], spaced["text_b"] = upper["text_b"].upper(), f" {spaced['text_b']}\u00a0"
+    turned["text_a"], turned["text_b"] = turned["text_b"], turned["text_a"]
+    dev = write_rows("dev.jsonl", [same, upper, spaced, turned])
+    own = recipe("similarity", bases["bert"], rows, data__dev=dev, data__copies=copies)
+    assert len(finish(make_plan(own)).splits.train) == left
+
+
+def test_a_held_out_rows_near_copy_is_not_trained_on(bases):
+    rows = travel_rows("classify")
+    rows += [row | {"text": row["text"] + " "} for row in rows]
+    splits = finish(make_plan(recipe("classify", bases["bert"], rows, data__dev=[]))).splits
+    train, dev = ({row.text.strip() for row in each.rows} for each in (splits.train, splits.dev))
+    assert dev and not train & dev and len(train | dev) == 24
+
+
+def test_a_spreadsheets_total_is_no_target(bases):
+    rows = travel_rows("regress")
+    rows.append({"text": "Summe", "target": sum(row["target"] for row in rows)})
+    with pytest.raises(optk.InputError, match="line 25 holds the total"):
+        finish(make_plan(recipe("regress", bases["bert"], rows)))

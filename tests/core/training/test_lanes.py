@@ -10,7 +10,7 @@ from optk.batch import Example
 from optk.recipe import revise
 from optk.training.gradients import Gradients
 from optk.training.lanes import Lanes
-from samples import assert_same_run, logged, prose, run, saved_weights, small_recipe
+from samples import assert_same_run, curve, prose, run, saved_weights, small_recipe
 
 KEYS = {"train__batch_size": 64, "train__token_budget": 1500}  # two micro-batches, one shared
 
@@ -39,9 +39,7 @@ def test_without_dropout_two_lanes_train_like_one(task, story):
     story.write_text(prose(1500))
     for lanes in (1, 2):
         run(small_recipe(task, story, train__lanes=lanes, model__dropout=0, **KEYS), str(lanes))
-    for key in ("loss", "gradient_norm"):
-        one, two = ([line.get(key, 0) for line in logged(folder)] for folder in "12")
-        assert two == pytest.approx(one, abs=1e-4)
+    assert curve("2") == pytest.approx(curve("1"), abs=1e-4)
 
 
 def test_with_dropout_two_lanes_repeat_bit_for_bit(story):

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pytest
@@ -12,29 +13,33 @@ from safetensors.torch import load_file
 from torch.autograd.graph import saved_tensors_hooks
 
 from optk.batch import Example, Targets
-from optk.data.order import Order
 from optk.errors import RunError
 from optk.events import finish
 from optk.model import vocabulary
 from optk.model.network import Network
 from optk.recipe import revise
+from optk.recipe.tasks import TASK_SETTINGS
 from optk.run.folder import RunFolder
 from optk.run.plan import make_plan
+from optk.run.training import train
 from optk.tasks.task import Metric
 from optk.training import evaluation, hardware
 from optk.training.learner import Learner
 from samples import (
     CPU,
     assert_same_run,
+    curve,
     logged,
     optk,
     run,
     save_reference,
     saved_weights,
+    script_dev_losses,
     small_recipe,
     stop_after,
     task_named,
     travel_questions,
+    with_notes,
     write_squad,
 )
 
@@ -70,15 +75,23 @@ def test_2_targets_at_loss_1_and_8_at_loss_3_give_2_point_6(story):
     assert learner.accumulate(examples, step=1).item() == pytest.approx(2.6)
 
 
-def test_10_rows_in_batches_of_4_for_3_epochs_are_9_steps_and_each_row_3_times():
+def test_10_rows_in_batches_of_4_for_3_epochs_are_9_steps_and_each_row_3_times(monkeypatch):
+    batches, accumulate = [], Learner.accumulate
+
+    def watched(self, examples, step):
+        batches.append([example.tokens.tobytes() for example in examples])
+        alone = [accumulate(self, [example], step).item() for example in examples]
+        loss = accumulate(self, examples, step)
+        assert loss.item() == pytest.approx(sum(alone) / len(alone), rel=1e-5)
+        return loss
+
+    monkeypatch.setattr(Learner, "accumulate", watched)
     save_reference("base")
     data = write_squad("q.json", travel_questions(10))
     keys = {"train__epochs": 3, "train__steps": None, "data__holdout": 0, "data__max_length": 64}
-    summary = run(small_recipe("squad", data, model__name="base", **keys))
-    assert (summary["steps"], summary["tokens"]) == (9, 3 * summary["data"]["train"]["tokens"])
-    batches = [Order(10, 4, seed=0).batch(step).tolist() for step in range(1, 10)]
+    assert run(small_recipe("squad", data, model__name="base", **keys))["steps"] == 9
     assert [len(batch) for batch in batches] == [4, 4, 2] * 3 and batches[:3] != batches[3:6]
-    assert Counter(row for batch in batches for row in batch) == dict.fromkeys(range(10), 3)
+    assert list(Counter(row for batch in batches for row in batch).values()) == [3] * 10
 
 
 @pytest.mark.parametrize("task", ["causal-lm", "mlm-nsp"])
@@ -107,7 +120,7 @@ def test_an_fp16_overflow_lowers_the_loss_scale_and_loses_no_step(story, monkeyp
     for precision in ("fp16", "fp32"):
         run(revise(recipe, {"train.precision": precision}), precision)
     for key, error in (("loss", 0.002), ("gradient_norm", 0.02)):
-        fp16, fp32 = ([line.get(key, 0) for line in logged(name)] for name in ("fp16", "fp32"))
+        fp16, fp32 = (curve(name, [key]) for name in ("fp16", "fp32"))
         assert fp16 == pytest.approx(fp32, rel=error)
     assert 2**10 < finish(RunFolder(Path("fp16")).newest_checkpoint()).state.loss_scale < 2**24
     stop_after(revise(recipe, {"train.precision": "fp16"}), 4)
@@ -195,23 +208,33 @@ def test_a_true_nan_leaves_fp16s_loss_scale_as_it_was(story, monkeypatch):
     assert learner.loss_scale == before > 1
 
 
-def test_each_metric_has_its_direction_and_nan_never_wins():
-    loss, f1 = (Metric(task_named(name).metrics[0]) for name in ("mlm", "squad"))
-    assert loss.improves(1, 2) and not loss.improves(2, 1)
-    assert f1.improves(2, 1) and not f1.improves(1, 2)
-    assert not Metric("f1").improves(math.nan, None)
+@pytest.mark.parametrize("task", TASK_SETTINGS)
+def test_each_metric_has_its_direction_and_nan_never_wins(task):
+    for name in task_named(task).metrics:
+        an_error = name.endswith(("loss", "perplexity", "rmse", "mae"))
+        assert (Metric(name).improves(1, 2), Metric(name).improves(2, 1)) == (
+            an_error,
+            not an_error,
+        )
+        assert not Metric(name).improves(math.nan, None)
 
 
-def test_evaluation_holds_one_batch_and_one_chunk_of_logits_at_a_time(story, monkeypatch):
+def test_evaluation_holds_the_logits_of_one_batch_however_many_there_are(story, monkeypatch):
     learner, splits = learner_of(small_recipe("causal-lm", story, train__token_budget=64))
-    rows, real = [], vocabulary._logits
-    monkeypatch.setattr(
-        vocabulary, "_logits", lambda x, *rest: rows.append(len(x)) or real(x, *rest)
-    )
+    held, sizes, real = WeakValueDictionary(), [], vocabulary.product
+
+    def counted(*inputs):
+        held[len(sizes)] = logits = real(*inputs)
+        sizes.append(sum(map(len, held.values())))
+        return logits
+
+    monkeypatch.setattr(vocabulary, "product", counted)
     finish(evaluation.evaluate(learner.network, learner.task, splits.train, learner.recipe))
-    assert max(rows) <= 64 < sum(rows)
-    chunks = real(torch.zeros(2000, 1), torch.zeros(40_000, 1), None)
-    assert max(len(logits) for _, logits in chunks) == 1088
+    assert max(sizes) <= 64 and len(sizes) > 5
+    vocabulary.vocabulary_score(
+        torch.zeros(8000, 1), torch.zeros(9000, 1), None, torch.arange(8000)
+    )
+    assert max(sizes) < 8000 / 3
 
 
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "fp32")])
@@ -219,3 +242,8 @@ def test_bf16_is_chosen_only_where_the_processor_has_it(native, precision, monke
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     assert hardware.choose_precision(CPU) == precision
+
+
+def test_a_run_that_memorises_says_so(story, monkeypatch):
+    script_dev_losses(monkeypatch, 1.0, 2.0)
+    assert "best at step 3" in with_notes(train(small_recipe("causal-lm", story), Path("run")))[1]
