@@ -11,8 +11,10 @@ from optk.data.questions import read_questions
 from optk.data.records import RECORD_KINDS
 from optk.data.splits import find_split
 from optk.events import finish
+from optk.recipe import load_recipe
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import DataSettings
+from optk.tasks.row_source import row_reader
 from processes import OPTK, timed
 
 
@@ -62,11 +64,11 @@ class Inputs:
         ]
 
     def _rows(self, name, split="train"):
-        lines = (self.data / "glue" / name / f"{split}.tsv").read_text("utf-8").splitlines()
-        cells = [line.split("\t") for line in lines]
-        if name == "CoLA":
-            return [{"text": row[3], "label": int(row[1])} for row in cells]
-        return [{"text": row[3], "pair": row[4], "label": int(row[0])} for row in cells[1:]]
+        reader = row_reader(load_recipe(name.lower()), labelled=True)
+        return [
+            {"text": row.text, **({"pair": row.pair} if row.pair else {}), "label": int(row.label)}
+            for row in reader.read(self.data / "glue" / name / f"{split}.tsv")
+        ]
 
     def _text(self, kind, count, length):
         text = finish(read_text([str(self.data / "books")], DataSettings()))

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import lru_cache
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import NoReturn, TypeAlias
 
 from optk.errors import InputError
@@ -42,15 +41,6 @@ _STORY = re.compile(r"inputsentence\d")
 _CHOICE = re.compile(r"(ending|choice|option|answer|(randomfifth)?sentencequiz)(\d+|[a-h])|[a-h]")
 WORDS = ("tokens", "words", "form", "token", "word")
 TAGS = [("tags", "labels", "tag", "label"), ("nertags", "ner"), ("upos",), ("postags",)]
-_QUESTION_ROLES = {
-    "context": ("context", "passage", "paragraph"),
-    "question": ("question", "query"),
-    "answers": ("answers", "answer", "answer_text", "answers.text"),
-    "start": ("answer_start", "answers.answer_start"),
-    "id": ("id", "question_id", "qid", "idx"),
-    "impossible": ("is_impossible",),
-}
-_OFFICIAL_FIELDS = ("title", "plausibleanswers")
 _KEYS = {
     "text": "data.text_column",
     "pair": "data.pair_column",
@@ -201,27 +191,6 @@ def unusual_columns(columns: Columns, names: Sequence[str], task: RowTask) -> Co
     except InputError:
         usual = {}
     return {role: own for role, own in columns.items() if role != "id" and usual.get(role) != own}
-
-
-@lru_cache
-def find_question_columns(
-    names: tuple[str, ...], asked: tuple[str | None, str | None, str | None], labelled: bool
-) -> dict[str, str]:
-    """`asked` names the context, question and answer, for a record that has such columns."""
-    table, found = _Table("", names), dict[str, str]()
-    for (role, usual), own in zip_longest(_QUESTION_ROLES.items(), asked):
-        alike = next(filter(None, (called(each, names) for each in (own, *usual) if each)), [])
-        if len(alike) > 1:
-            raise InputError(f"has several columns '{alike[0]}'. Rename or remove all but one.")
-        found |= {role: alike[0]} if alike else {}
-    # A named column may be absent from an official dev file, which has no others.
-    others = [n for n in table.free({"": [*found.values()]}) if simple(n) not in _OFFICIAL_FIELDS]
-    if others and (absent := [own for own in asked if own and not called(own, names)]):
-        raise InputError(f"has no column '{absent[0]}'. It has {', '.join(names)}.")
-    misspelt = get_close_matches("answers", others, cutoff=0.75)
-    if labelled and misspelt and "answers" not in found:
-        raise InputError(f"has '{misspelt[0]}' but no answer. Rename it, or set data.label_column.")
-    return found
 
 
 def find_prediction(source: str, names: Sequence[str]) -> dict[str, str]:

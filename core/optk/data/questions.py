@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from optk.data.cells import Record, as_number, as_object, as_text, whole
-from optk.data.columns import called, find_question_columns
+from optk.data.columns import called
 from optk.data.files import kind_of
+from optk.data.question_columns import find_question_columns
 from optk.data.records import RECORD_KINDS, TABLE_KINDS, number_in, read_records
 from optk.errors import InputError
 from optk.events import Job, Note

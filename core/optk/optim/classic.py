@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-_PIECE = 1 << 18
+_PIECE = 1 << 19
 
 
 class _OneSlot(Optimizer):
