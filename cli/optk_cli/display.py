@@ -176,4 +176,4 @@ class Display:
             self._print(f"{phase}  {detail}")
 
     def _print(self, text: str) -> None:
-        self.console.print(plain(text), soft_wrap=True)
+        self.console.print(plain(text), soft_wrap=not self.console.is_terminal)

@@ -221,7 +221,7 @@ def test_a_task_gets_the_settings_of_its_model_and_a_recipe_keeps_its_own():
     assert mine.optimizer == load_recipe("cola").optimizer
 
 
-def test_a_users_own_hub_set_keeps_its_class_names_and_dates_and_follows_its_folder():
+def test_a_users_own_hub_set_may_hold_dates_and_follows_its_folder():
     import datasets
 
     kinds = {"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["neg", "pos"])}
@@ -230,7 +230,7 @@ def test_a_users_own_hub_set_keeps_its_class_names_and_dates_and_follows_its_fol
         rows = [{"text": f"a {n}", "label": n % 2, "when": date(2020, 1, 1)} for n in range(count)]
         datasets.Dataset.from_list(rows, datasets.Features(kinds)).to_parquet("mine/train.parquet")
         line = f"finetune --task classify --set benchmark.hub=mine {QUICK} --set data.holdout=0"
-        plan = as_json(f"{line} --dry-run")
+        plan = as_json(f"{line} --set task.numbered=[neg,pos] --dry-run")
         assert plan["recipe"]["task"]["labels"] == ["neg", "pos"]
         assert plan["data"]["train"]["examples"] == count
 

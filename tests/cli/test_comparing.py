@@ -159,3 +159,19 @@ def test_each_run_has_its_report_and_several_overlay_with_their_names_as_typed()
     assert "<script>" not in page and ">_&lt;script&gt;$x$</text>" in page and ">둘</text>" in page
     assert "exists" in optk(f"report '{names[0]}' 둘").stderr
     assert "not a run folder" in optk("report story.txt --out x.html").stderr
+
+
+def test_a_comparison_that_records_no_rule_for_copies_goes_on_with_exact_ones():
+    save_reference("tiny", max_position_embeddings=128)
+    rows = travel_rows("classify")
+    write_rows("a.jsonl", rows + [row | {"text": row["text"].upper()} for row in rows])
+    line = "compare-optimizers --task classify --model tiny --data a.jsonl --optimizers sgd,adam"
+    line += " --trials 1 --seeds 1 --nproc 1 --set train.epochs=1 --out c"
+    first = as_json(f"{line} --set data.copies=exact")
+    record = json.loads(Path("c/comparison.json").read_text())
+    del record["recipe"]["data"]["copies"]
+    Path("c/comparison.json").write_text(json.dumps(record))
+    names = sorted(Path("c/trials").iterdir())
+    names[0].unlink()
+    assert scores(as_json(f"{line} --resume")) == scores(first)
+    assert sorted(Path("c/trials").iterdir()) == names

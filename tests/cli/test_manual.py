@@ -96,7 +96,7 @@ def test_a_narrow_terminal_is_not_overrun_and_no_color_is_kept_to(line, monkeypa
     monkeypatch.setenv("NO_COLOR", "1")
     shown = optk(line).output
     assert not colour.search(shown) and ("story-cloze" in shown or "recipes" not in line)
-    # Sentences are left for the terminal to wrap, so that a path in one can be copied.
+    # Errors and next commands are left for the terminal to wrap, so that they can be copied.
     drawn = [each for each in re.split(r"[\r\n]", shown) if re.search("[─━]|^  ", each)]
     assert all(len(re.sub(r"\x1b\[[\d;?]*\w", "", each)) <= 40 for each in drawn)
 

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,9 @@ from optk.events import Job, Note, Progress, Tried
 from optk.model.folder import ModelFolder
 from optk.optim.rules import find_class, find_rule
 from optk.optim.schedules import warmup_steps
-from optk.recipe import Recipe
-from optk.recipe.keys import flatten
+from optk.recipe import Recipe, revise
+from optk.recipe.keys import Keys, flatten
+from optk.recipe.loading import stored_recipe
 from optk.recipe.paths import anchored
 from optk.run.advice import training_hours
 from optk.run.folder import RunFolder, new_run_folder
@@ -40,6 +41,17 @@ class Study:
     variants: Sequence[Variant]
     trials: int
     seeds: int
+
+    def revised(self, keys: Keys) -> "Study":
+        variants = [
+            replace(
+                each,
+                recipe=revise(each.recipe, keys),
+                judge=each.judge and revise(each.judge, keys),
+            )
+            for each in self.variants
+        ]
+        return replace(self, recipe=revise(self.recipe, keys), variants=variants)
 
     @property
     def runs(self) -> int:
@@ -70,11 +82,10 @@ def compare(
     if earlier and not resume:
         raise InputError(f"{out} holds another comparison. Choose another --out, or add --resume.")
     if earlier:
-        continued(
-            anchored(study.recipe),
-            anchored(Recipe.model_validate(earlier["recipe"])),
-            may_grow=False,
-        )
+        stored = anchored(stored_recipe(earlier["recipe"]))
+        continued(anchored(study.recipe), stored, may_grow=False)
+        if stored.data.copies != study.recipe.data.copies:
+            study = study.revised({"data.copies": stored.data.copies})
     elif out and is_run_folder(out):
         raise InputError(f"{out} holds a single run, not a comparison. Choose another --out.")
     elif out:
@@ -95,7 +106,11 @@ def compare(
 
         def file_of(trial: Trial) -> Path:
             """Named by all that decides the outcome."""
-            recipes = [_decisive(each) for each in (trial.recipe, trial.variant.judge) if each]
+            recipes = [
+                _decisive(each, study.recipe)
+                for each in (trial.recipe, trial.variant.judge)
+                if each
+            ]
             key = hashlib.sha256(repr([recipes, inputs[trial.variant.name]]).encode())
             return folder.path / "trials" / f"{key.hexdigest()[:24]}.json"
 
@@ -110,8 +125,10 @@ def compare(
         return write_results(folder.path, entrants, plans[0])
 
 
-def _decisive(recipe: Recipe) -> dict[str, Any]:
+def _decisive(recipe: Recipe, base: Recipe) -> dict[str, Any]:
     keys = flatten(recipe.model_dump(exclude_defaults=True)) | {"task.name": recipe.task.name}
+    if keys.pop("data.copies", "alike") != base.data.copies:  # which the folder itself records
+        keys["data.copies"] = recipe.data.copies
     return {key: value for key, value in keys.items() if key not in free_keys(recipe)}
 
 

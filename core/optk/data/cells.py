@@ -5,7 +5,7 @@ import re
 import reprlib
 import unicodedata
 from ast import literal_eval
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, time, timedelta
 from numbers import Number
@@ -24,13 +24,15 @@ _WORD_SPLITTER = pre_tokenizers.Sequence(
     [pre_tokenizers.BertPreTokenizer(), pre_tokenizers.Split(Regex(_UNSPACED), "isolated")]
 )
 # A list as JSON, Python or NumPy writes one into a CSV file.
-_ITEM = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d++)?""")
+_QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
+_ITEM = re.compile(rf"{_QUOTED.pattern}|-?\d++(?:\.\d++)?")
 _LIST = re.compile(rf"\s*\[\s*(?:(?:{_ITEM.pattern})[\s,]*+)*+\]\s*")
 _BRACKETED = re.compile(
-    r"""(?:\{"choices": ?\[|(?:c|set)?\(|\{)((?:['"].*|[\d, ]*)?)(?:\]\}|[)}])"""
+    rf'(?:{{"choices": ?\[|(?:c|set)?\(|{{)((?:(?:{_QUOTED.pattern})[\s,]*+)*+)(?:\]}}|[)}}])'
 )
+_BETWEEN_LABELS = re.compile(r"[,;|]")
 _OBJECT = re.compile(r"""\s*(\[\]\s*$|(\[|\[?\{)['"])""")
-_ARRAY = re.compile(r"array\((\[.*?\])(,\s*dtype=\w+)?\)", re.DOTALL)
+_ARRAY = re.compile(r"(?<=: )array\((?=\[)|(?<=\])(,\s*+dtype=\w++)?\)(?=,\s*+'|\}$)")
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+)")  # not like 1,234
 _THOUSANDS_POINTS = re.compile(r"[-+]?\d{1,3}(\.\d{3})+(,\d+)?")
 _WHOLE = re.compile(r"^(-?\d+)\.0+(e\+00)?$")
@@ -72,20 +74,21 @@ def as_texts(value: Any, where: str, split: Callable[[str], list[str]]) -> tuple
     return tuple(split(as_text(value, where)))
 
 
-def split_labels(text: str) -> list[str]:
+def split_labels(text: str, known: Sequence[str]) -> list[str]:
     """At `,`, `;`, `|` or line ends; or the quoted names of Python's or R's tuples and sets."""
+    plain = _BETWEEN_LABELS.split(text.strip("[] "))
     if bracketed := _BRACKETED.fullmatch(text.strip()):
-        text = bracketed[1]
-        if quoted := [item[1:-1] for item in _ITEM.findall(text) if item[0] in "'\""]:
-            return quoted
-    return re.split(r"[,;|\n]", text.strip("[] "))
+        parts = [item[1:-1] for item in _QUOTED.findall(bracketed[1])]
+    else:
+        parts = [line for part in plain for line in part.split("\n")]
+    return plain if parts == plain or all(part.strip() in known for part in plain) else parts
 
 
 def as_object(cell: Any) -> Any:
     """A dict or a list that JSON, Python or NumPy wrote into a cell; or else the cell."""
     if isinstance(cell, str) and _OBJECT.match(cell):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            return literal_eval(_ARRAY.sub(r"\1", cell.strip()))
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return literal_eval(_ARRAY.sub("", cell.strip()))
     return cell
 
 

@@ -36,7 +36,8 @@ _GLUE_LABELS = ("quality", "isduplicate")
 _CONTEXTS = ("context", "article", "passage", "premise", "sent1", "prompt", "text")
 _QUESTIONS = ("question", "questions", "sent2")
 _ANSWERS = ("answer", "answers", "answerkey", "answerrightending", "correct")
-_OWN_ID = re.compile(r"[ _](id|ID)$|[a-z]I[dD]$")  # as in review_id
+# As review_id is, and label_id is not.
+_OWN_ID = re.compile(r"(?!(?i:label|class|pred|target|categ)).*([ _](id|ID)|[a-z]I[dD])$")
 _STORY = re.compile(r"inputsentence\d")
 _CHOICE = re.compile(r"(ending|choice|option|answer|(randomfifth)?sentencequiz)(\d+|[a-h])|[a-h]")
 WORDS = ("tokens", "words", "form", "token", "word")
@@ -196,10 +197,11 @@ def unusual_columns(columns: Columns, names: Sequence[str], task: RowTask) -> Co
 def find_prediction(source: str, names: Sequence[str]) -> dict[str, str]:
     """The columns of a predictions file: `prediction`, and any `id` and `text`."""
     table = _Table(source, names)
-    ids = table.obvious("id", _IDS, {}) or [name for name in names if _OWN_ID.search(name)]
-    found = [name for name in names if simple(name) in ("prediction", "upos")] or [
-        name for name in names if re.search("^pred|preds?$", simple(name))
-    ]
+    ids, found = table.obvious("id", _IDS, {}), list[str]()
+    for pattern in ("^(prediction|upos)$", "^pred", "preds?$"):
+        found = found or [name for name in names if re.search(pattern, simple(name))]
+    if found and not ids:
+        ids = [name for name in names if name not in found and _OWN_ID.match(name)]
     if not found:
         # Beside a column of unknown meaning, `label` may be the right answer, copied.
         known = (*WORDS, *_CONTEXTS, *_QUESTIONS, "start", "end", "noanswerscore")
@@ -215,7 +217,7 @@ def find_prediction(source: str, names: Sequence[str]) -> dict[str, str]:
             f"{source} has no obvious column of predictions among {', '.join(names)}. "
             "Name it `prediction`."
         )
-    texts = [name for name in names if simple(name) in (*WORDS, *_TEXTS) and name not in found]
+    texts = [n for tier in (WORDS, _TEXTS) for n in names if simple(n) in tier and n not in found]
     roles = {"prediction": found, "id": ids, "text": texts}
     return {role: own[0] for role, own in roles.items() if own}
 

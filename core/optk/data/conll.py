@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from optk.data.cells import Record
-from optk.data.columns import TAGS, WORDS, is_id, simple
+from optk.data.columns import TAGS, WORDS, called, is_id, simple
 from optk.data.files import kind_of, read_lines
 from optk.data.records import first_line
 from optk.data.tags import is_schemed
@@ -35,7 +35,9 @@ def read_conll(path: Path, settings: DataSettings) -> Iterator[Record]:
     universal = len(usual) == len(_CONLLU) and bool(_CONLLU_ID.fullmatch(usual[0]))
     firsts = [cells[0] for _, cells in top[:3]]
     numbered = len(usual) > 2 and firsts in (["1", "2", "3"], ["0", "1", "2"], ["1", "2", ""])
-    names = _CONLLU if universal else settings.columns or header or _names(len(usual), numbered)
+    names = _CONLLU if universal else _names(header, len(usual), numbered, settings)
+    # A row may leave its cells empty after those of the word and the tag.
+    needed = max((n for n, name in enumerate(names, 1) if _is_role(name)), default=len(names))
     if not header:
         _check_no_title(path, top)
     if names[:1] == ["tokens"] and _tags_come_first(words):
@@ -44,7 +46,8 @@ def read_conll(path: Path, settings: DataSettings) -> Iterator[Record]:
     for number, cells in chain(top, lines, [(0, [""])]):
         if any(cells) and cells[0] != "-DOCSTART-":
             if cells[0].isdigit() or not universal:  # else a comment, or an id such as 1-2 or 8.1
-                sentence.append((number, cells + [""] * (len(header) - len(cells))))
+                spare = len(names) - len(cells) if header and len(cells) >= needed else 0
+                sentence.append((number, cells + [""] * spare))
             elif not cells[0].startswith("#") and not _CONLLU_ID.fullmatch(cells[0]):
                 raise InputError(f"{path}, line {number} does not begin with a word's number.")
         elif sentence:
@@ -70,20 +73,28 @@ def _cells(path: Path, settings: DataSettings) -> Iterator[_Line]:
 
 
 def _header(top: list[_Line]) -> tuple[list[str], list[_Line]]:
-    """The columns' names, if a line near the top has those of words and tags, and what follows."""
-    for place, (_, cells) in enumerate(top[:4]):
+    """The names of the columns, if the first line or one below a title has them, and the rest."""
+    titled = len(top) > 2 and not any(top[1][1])
+    for place, (_, cells) in enumerate(top[: 3 if titled else 1]):
         names = set(map(simple, cells))
-        if names & set(WORDS) and names & set(chain(*TAGS)):
+        if names & set(WORDS) and names & set(chain(*TAGS)) and not cells[0].startswith("#"):
             return cells, top[place + 1 :]
     return [], top
 
 
+def _is_role(name: str) -> bool:
+    return simple(name) in chain(WORDS, *TAGS)
+
+
 def _check_no_title(path: Path, top: list[_Line]) -> None:
     """A title of two words would pass for a sentence of one word, with a tag."""
-    tags = [cells[-1] for _, cells in top if any(cells) and cells[0] != "-DOCSTART-"]
-    for like in (is_schemed, lambda tag: tag == tag.upper()):
-        if len(set(tags)) > 2 and all(map(like, tags[1:])) and not like(tags[0]):
-            raise InputError(f"{path}: '{tags[0]}' at the top is no tag. Remove any title.")
+    first, *rest = [cells[-1] for _, cells in top if any(cells) and cells[0] != "-DOCSTART-"] or [
+        ""
+    ]
+    alone = len(top) > 2 and len(top[0][1]) > 1 and not any(top[1][1])
+    odd = all(map(is_schemed, rest)) or (alone and first.islower() and "".join(rest).isupper())
+    if odd and set(rest) - {"O"} and not is_schemed(first):
+        raise InputError(f"{path}: '{first}' at the top is no tag. Remove any title.")
 
 
 def _tags_come_first(words: list[list[str]]) -> bool:
@@ -91,7 +102,15 @@ def _tags_come_first(words: list[list[str]]) -> bool:
     return all(first) and not all(last)
 
 
-def _names(width: int, numbered: bool) -> list[str]:
+def _names(header: list[str], width: int, numbered: bool, settings: DataSettings) -> list[str]:
+    """A header counts unless its ends are the word and the tag, and no other is asked for."""
+    usual = not header or (simple(header[0]) in WORDS and simple(header[-1]) in chain(*TAGS))
+    if (
+        settings.columns
+        or not usual
+        or (settings.label_column and called(settings.label_column, header))
+    ):
+        return settings.columns or header
     first = ["id", "tokens"] if numbered else ["tokens"]
     return [*first, *map(str, range(len(first) + 1, width)), "tags"][:width]
 
@@ -102,8 +121,9 @@ def has_sentence_rows(path: Path, settings: DataSettings) -> bool:
     if not header & {"tokens", "words", "text", "sentence"}:
         return False
     lines = islice(read_lines(path, settings.encoding), 1, 20)
-    sentences = any("\t" in line and " " in line.strip() for line in lines)
-    return sentences or (kind_of(path) == ".tsv" and not header & set(chain(*TAGS)))
+    sentences = any("\t" in line and re.search(r" |\t\[", line.strip()) for line in lines)
+    by_word = header & set(WORDS) and header & set(chain(*TAGS))
+    return sentences or (kind_of(path) == ".tsv" and not by_word)
 
 
 def _record(path: Path, sentence: list[_Line], names: Sequence[str]) -> Record:

@@ -5,12 +5,10 @@ from pathlib import Path
 
 from optk import hub
 from optk.data.cache import cached, stamps
-from optk.data.parquet import named_rows
 from optk.errors import InputError
 from optk.events import Job, Progress
 from optk.recipe import Recipe
 from optk.recipe.schema import SAMPLE
-from optk.recipe.tasks import NamedLabels
 
 _SQUAD = "rajpurkar/squad"
 _REMEDY = "Pass local files instead: --data FOLDER, holding the official train and dev files."
@@ -22,7 +20,7 @@ _SQUAD_REMEDY = (
 
 def from_hub(recipe: Recipe) -> Job[Path]:
     if recipe.benchmark.hub:
-        return (yield from _exported(recipe.benchmark.hub, recipe))
+        return (yield from _exported(recipe.benchmark.hub, recipe.benchmark.config))
     if recipe.task.name != "squad":
         raise InputError(f"The task {recipe.title} needs your file or folder: give it with --data.")
 
@@ -33,22 +31,18 @@ def from_hub(recipe: Recipe) -> Job[Path]:
     return (yield from hub.fetch(_SQUAD, "dataset", choose, _SQUAD_REMEDY))
 
 
-def _exported(name: str, recipe: Recipe) -> Job[Path]:
-    """SPLIT.jsonl for all but the test splits. Classes get names, unless the task has numbers."""
-    task, config = recipe.task, recipe.benchmark.config
-    named = isinstance(task, NamedLabels) and not (
-        task.numbered or "".join(task.labels).isdecimal()
-    )
+def _exported(name: str, config: str | None) -> Job[Path]:
+    """SPLIT.jsonl for all but the test splits. Classes stay numbers, for task.numbered to name."""
 
     def write(folder: Path) -> Job[None]:
         yield Progress(f"Fetching {name}")
         for split, rows in hub.load_splits(name, config, _REMEDY).items():
             if not split.startswith("test"):
-                metadata = rows.features.arrow_schema.metadata if named else {}
-                records = named_rows(rows.with_format("arrow").iter(10_000), metadata)
+                batches = rows.with_format("arrow").iter(10_000)
+                records = (record for batch in batches for record in batch.to_pylist())
                 with (folder / f"{split}.jsonl").open("w", encoding="utf-8") as file:
                     file.writelines(json.dumps(record, default=str) + "\n" for record in records)
         yield Progress(f"Fetching {name}", 1, 1)
 
     # `datasets` prefers a folder of this name, whose files may change.
-    return cached("hub", [name, config, *["named"] * named, *stamps(Path(name))], write)
+    return cached("hub", [name, config, *stamps(Path(name))], write)

@@ -58,4 +58,4 @@ def json_records(path: Path, encoding: str) -> Iterator[Record]:
 
 def _by_columns(value: dict[str, Any]) -> bool:
     nested = bool(value) and all(isinstance(each, dict) for each in value.values())
-    return nested or value.keys() >= {"columns", "data"}
+    return nested or {"columns", "data"} == value.keys() - {"index"}

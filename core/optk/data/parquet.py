@@ -1,7 +1,7 @@
 """The rows of a Parquet file, with the names of its classes."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,33 +17,26 @@ def parquet_records(path: Path) -> Iterator[Record]:
     with opened(path) as file:
         # Parquet is read from its end, which a compressed stream cannot seek to cheaply.
         table = parquet.ParquetFile(io.BytesIO(file.read()) if is_compressed(path) else path)
-        rows = named_rows(table.iter_batches(batch_size=1024), table.schema_arrow.metadata or {})
-        for number, row in enumerate(rows, 1):
+        classes = _class_names(table.schema_arrow.metadata or {})
+        batches = table.iter_batches(batch_size=1024)
+        for number, row in enumerate((row for rows in batches for row in rows.to_pylist()), 1):
             row.pop("__index_level_0__", None)  # pandas' own
+            for column in classes.keys() & row.keys():
+                row[column] = _named(row[column], classes[column])
             yield f"{path}, row {number}", row
 
 
-def named_rows(batches: Iterable[Any], metadata: dict[bytes, bytes]) -> Iterator[dict[str, Any]]:
-    """`datasets` stores classes as numbers, and their names in the Arrow schema's metadata."""
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """`datasets` stores classes as numbers, and their names in the file's metadata."""
     features = from_json(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
-    classes = {column: names for column, each in features.items() if (names := _classes(each))}
-    for batch in batches:
-        for row in batch.to_pylist():
-            for column in classes.keys() & row.keys():
-                row[column] = _named(row[column], classes[column])
-            yield row
-
-
-def _classes(feature: Any) -> list[str]:
-    match feature:
-        case {"_type": "ClassLabel", "names": list(names)}:
-            return names
-        case [inner] | {
-            "_type": str(),
-            "feature": inner,
-        }:  # a list, in the older form and the newer
-            return _classes(inner)
-    return []
+    classes = {}
+    for column, feature in features.items():
+        match feature:
+            case {"_type": "ClassLabel", "names": names} | {
+                "feature": {"_type": "ClassLabel", "names": names}
+            }:
+                classes[column] = names
+    return classes
 
 
 def _named(value: Any, names: list[str]) -> Any:

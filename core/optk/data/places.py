@@ -54,10 +54,9 @@ def _split(
         if benchmark.name and Path(place).is_dir():
             # `glue/` stands for `glue/SST-2`, and a copy from the hub has a folder for each config.
             own = {simple(benchmark.name), simple(benchmark.config or benchmark.name)}
-            while inner := [
-                p for p in Path(place).iterdir() if p.is_dir() and simple(p.name) in own
-            ]:
-                place = str(min(inner))
+            for names in (own, own - {simple(benchmark.name)}):
+                inner = [p for p in Path(place).iterdir() if p.is_dir() and simple(p.name) in names]
+                place = str(min(inner, default=place))
             if pattern := getattr(benchmark, split):
                 official = sorted(filter(Path.is_file, Path(place).glob(pattern)))
         several = bool(benchmark.parts)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from optk.data.cells import as_text, as_texts, as_typed, whole
-from optk.data.columns import find_prediction
+from optk.data.columns import find_prediction, is_id
 from optk.data.files import kind_of
 from optk.data.json_files import json_values
 from optk.data.rows import Row, read_table
@@ -53,7 +53,9 @@ class Predictions:
         """Whether ids cannot tell the order: one side has none, or these only count from 0."""
         theirs, ours = [_key(each.id) for each in self.each], list(map(_key, ids))
         counted = theirs == [str(number) for number in range(len(theirs))]
-        return "" in theirs + ours or theirs == ours or (counted and {*theirs} != {*ours})
+        # A column such as run_id may not name rows at all.
+        doubtful = counted or not is_id(self.columns.get("id", "id"))
+        return "" in theirs + ours or theirs == ours or (doubtful and {*theirs} != {*ours})
 
 
 def read_predictions(path: Path, by_word: bool) -> Predictions:
@@ -73,7 +75,11 @@ def read_predictions(path: Path, by_word: bool) -> Predictions:
 
     def prediction(where: str, record: dict[str, Any]) -> Prediction:
         cells = {role: as_typed(record.get(name)) for role, name in columns.items()}
-        text = " ".join(as_texts(cells.get("text"), where, str.split))
+        words = cells.get("text")
+        plain = isinstance(words, list) and all(isinstance(word, str) for word in words)
+        text = (
+            " ".join(as_texts(words, where, str.split)) if plain or isinstance(words, str) else ""
+        )
         return Prediction(where, as_text(cells.get("id"), where), cells["prediction"], text)
 
     return Predictions(path, [prediction(*record) for record in records], columns)

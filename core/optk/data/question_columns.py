@@ -4,7 +4,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from itertools import zip_longest
 
-from optk.data.columns import called, simple
+from optk.data.columns import called
 from optk.errors import InputError
 
 _ROLES = {
@@ -12,10 +12,9 @@ _ROLES = {
     "question": ("question", "query"),
     "answers": ("answers", "answer", "answer_text", "answers.text"),
     "start": ("answer_start", "answers.answer_start"),
-    "id": ("id", "question_id", "qid", "idx"),
+    "id": ("id",),
     "impossible": ("is_impossible",),
 }
-_IDLE = ("", "title", "plausibleanswers")
 
 
 @lru_cache
@@ -29,11 +28,14 @@ def find_question_columns(
         if len(alike) > 1:
             raise InputError(f"has several columns '{alike[0]}'. Rename or remove all but one.")
         found |= {role: alike[0]} if alike else {}
-    # A named column may be absent from an official dev file, which has no others.
-    others = [n for n in names if n not in found.values() and simple(n) not in _IDLE]
-    if others and (absent := [own for own in asked if own and not called(own, names)]):
-        raise InputError(f"has no column '{absent[0]}'. It has {', '.join(names)}.")
-    misspelt = get_close_matches("answers", others, cutoff=0.75)
-    if labelled and misspelt and "answers" not in found:
-        raise InputError(f"has '{misspelt[0]}' but no answer. Rename it, or set data.label_column.")
+    if found.get("id", "").startswith("_"):  # a database's own
+        del found["id"]
+    # A column may be absent, as from an official dev file or an unanswerable question.
+    others = [name for name in names if name not in found.values()]
+    for own in filter(None, asked):
+        if not called(own, names) and (near := get_close_matches(own, others, cutoff=0.7)):
+            raise InputError(f"has no column '{own}'. Did you mean {near[0]}?")
+    near = [n for n in get_close_matches("answers", others, cutoff=0.75) if "answer" not in n]
+    if labelled and near and "answers" not in found:
+        raise InputError(f"has '{near[0]}' but no answer. Rename it, or set data.label_column.")
     return found

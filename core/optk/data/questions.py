@@ -1,7 +1,7 @@
 """Reading questions in SQuAD's official form, or as flat records like the hub's."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class QuestionReader:
     labelled: bool = False
     difficulty: str | None = None  # a column
     count: int = 0  # of questions read, which numbers those without an id
+    columns: dict[str, str] = field(default_factory=dict)  # by role, of any record read
     mended: int = 0  # of answer_start values
 
     def read(self, path: Path) -> Iterator[Question]:
@@ -60,6 +61,7 @@ class QuestionReader:
             columns = find_question_columns(tuple(values), asked, self.labelled)
         except InputError as error:
             raise InputError(f"{where} {error}") from None
+        self.columns |= columns
         cells = {role: values[name] for role, name in columns.items()}
         for role in ("context", "question"):
             if role not in cells or (self.labelled and cells[role] is None):
@@ -73,7 +75,7 @@ class QuestionReader:
         self.count += 1
         name = as_text(cells.get("id"), where) or f"{'#' * ('id' in cells)}{self.count}"
         text, context = as_text(cells["question"], where), as_text(cells["context"], where)
-        answers, given = _answers(cells, where) if self.labelled else ((), None)
+        answers, given = _answers(cells, context, where) if self.labelled else ((), None)
         start = 0
         if answers and answers[0] not in context:  # perhaps typed with spaces, or made a float
             answers = tuple(whole(answer.strip()) for answer in answers)
@@ -99,6 +101,9 @@ def read_questions(
     source = ", ".join(map(str, paths))
     if not questions:
         raise InputError(f"{source} holds no questions.")
+    roles = (role for role in ("context", "question", "answers") if role in reader.columns)
+    taken = ", ".join(f"{role} from {reader.columns[role]!r}" for role in roles)
+    yield Note(f"{source}: read {len(questions):,} questions, with {taken}.")
     unanswered = [question.id for question in questions.values() if not question.answers]
     if 0 < len(unanswered) < len(questions) and not unanswerable:
         raise InputError(
@@ -116,9 +121,11 @@ def read_questions(
     return list(questions.values())
 
 
-def _answers(cells: dict[str, Any], where: str) -> tuple[tuple[str, ...], int | None]:
+def _answers(cells: dict[str, Any], context: str, where: str) -> tuple[tuple[str, ...], int | None]:
     """The texts, and where the first is said to start."""
-    texts, start = as_object(cells.get("answers")), cells.get("start")
+    texts, start = cells.get("answers"), cells.get("start")
+    if isinstance(texts, str) and texts not in context:
+        texts = as_object(texts)
     if as_text(cells.get("impossible"), where).strip().lower() in ("true", "1", "yes"):
         return (), None
     if isinstance(texts, dict):  # the hub's has a list of texts, and a list of starts
@@ -128,7 +135,7 @@ def _answers(cells: dict[str, Any], where: str) -> tuple[tuple[str, ...], int | 
     if texts and isinstance(texts[0], dict):  # the official form
         start = _field(texts[0], "answer_start")
     start = next(iter(start), None) if isinstance(start, list) else start
-    if not isinstance(start, int):
+    if texts and not isinstance(start, int):
         start = int(as_number(start, where, False)) if as_text(start, where).strip() else None
     bare = [_field(each, "text") if isinstance(each, dict) else each for each in texts]
     return tuple([as_text(each, where) for each in bare]), start
@@ -154,7 +161,7 @@ def _answer_start(text: str, start: int | None, context: str, where: str) -> int
 
 def _flat(records: Iterable[Record]) -> Iterator[Record]:
     for where, record in records:
-        if not called("data", record) or _field(record, "question") is not None:
+        if not isinstance(_field(record, "data"), list) or _field(record, "question") is not None:
             yield from _unnested(record, where)
             continue
         source = where.removesuffix(", line 1")
@@ -164,7 +171,7 @@ def _flat(records: Iterable[Record]) -> Iterator[Record]:
 
 def _unnested(item: dict[str, Any], where: str) -> Iterator[Record]:
     """An article's questions, each with its context; or a flat record as it is."""
-    if not called("paragraphs", item):
+    if not isinstance(_field(item, "paragraphs"), list):
         yield where, item
         return
     for number, paragraph in enumerate(_listed(item, "paragraphs", where), 1):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -144,9 +145,10 @@ class RowReader:
         if isinstance(task, ClassifySettings) and task.multi_label:
             if "label" not in self.columns:
                 return None
-            return tuple(filter(None, map(str.strip, as_texts(value, where, split_labels))))
+            split = partial(split_labels, known=task.labels)
+            return tuple(filter(None, map(str.strip, as_texts(value, where, split))))
         if isinstance(task, TagSettings):
-            tags = tuple(filter(None, map(str.strip, as_texts(value, where, str.split))))
+            tags = tuple(map(str.strip, as_texts(value, where, str.split)))
             if tags and len(tags) != len(words):
                 raise InputError(f"{where} has {len(words)} words but {len(tags)} tags.")
             return tags or None
@@ -155,7 +157,7 @@ class RowReader:
         if listed and isinstance(task, ClassifySettings):
             raise InputError(f"{where} has a list of labels. Use --set task.multi_label=true")
         text = as_text(value, where).strip()
-        if _SHEET_ERROR.fullmatch(text) and text not in known:
+        if _SHEET_ERROR.fullmatch(text) and text not in (*known, *words):
             return None  # as in a workbook
         if not text or (text == "-1" and (isinstance(task, ChoiceSettings) or _numbered(task))):
             return None  # the hub hides test labels as -1
@@ -198,7 +200,9 @@ def without_indicators(rows: list[Row], task: RowTask) -> list[Row]:
         return rows
     labels = {tuple(map(whole, row.label or ())) for row in rows}
     binary = {*chain(*labels)} <= {"0", "1"} and labels != {("0", "1")}
-    if not binary or len({*map(len, labels)}) != 1 or len(min(labels)) < 2:
+    widths, known = {*map(len, labels)}, len(task.labels)
+    # A class that never occurs is no label, so that the marks may be more than the labels.
+    if not binary or len(widths) != 1 or min(widths) < max(known, 2):
         return rows
     return [
         row._replace(label=tuple(str(n) for n, mark in enumerate(row.label) if whole(mark) == "1"))

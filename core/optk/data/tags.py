@@ -29,7 +29,7 @@ def tag_set(tags: Sequence[str]) -> Job[set[str]]:
             f"The tag {min(blank)!r} would count as an entity. For a word outside any, write the "
             "letter O. Or if it is meant, list all tags in task.labels."
         )
-    if odd := next(filter(_OTHER_SCHEME.fullmatch, tags), None):
+    if odd := next((t for t in tags if _OTHER_SCHEME.fullmatch(t) and not is_schemed(t)), None):
         raise InputError(
             f"The tag {odd!r} would make each word an entity of its own. Write tags as B-PER, "
             "I-PER and O, with spaces between them. Or if it is meant, list all in task.labels."

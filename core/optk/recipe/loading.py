@@ -39,6 +39,11 @@ def revise(recipe: Recipe, *overrides: Mapping[str, Any]) -> Recipe:
     return _build([recipe.model_dump(), *overrides], "Recipe")
 
 
+def stored_recipe(values: Mapping[str, Any]) -> Recipe:
+    """From a checkpoint or a comparison. Those without data.copies left out only exact ones."""
+    return Recipe.model_validate({**values, "data": {"copies": "exact", **values["data"]}})
+
+
 def check_task_name(name: str) -> str:
     if name.lower() not in TASK_NAMES:
         raise InputError(f"{name} is not a task. {suggest(name, TASK_NAMES)}")

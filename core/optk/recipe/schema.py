@@ -35,7 +35,7 @@ SAMPLE = "sample"  # in place of a path: the questions that ship with optk
 class BenchmarkSettings(Section):
     name: Name | None = key(None, "the run's title, and the folder to look for within `--data`")
     hub: Name | None = key(
-        None, "the data set that `datasets` loads without `--data`; its test splits go unused"
+        None, "for `datasets` to load without `--data`; `task.numbered` names its classes"
     )
     config: Name | None = key(None, "that data set's configuration")
     train: Name | None = key(None, "a glob for the official training files")

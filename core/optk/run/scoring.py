@@ -62,7 +62,10 @@ def score(predictions: Path, recipe: Recipe) -> Job[Scores]:
     # Another tool may have answered the rows that are not scored, or left them out.
     answered = rows if len(given.each) != len(right) else right
     own = dict(zip(map(id, answered), given.of(answered), strict=True))
-    predicted = without_indicators([_as_row(own[id(row)], row, reader) for row in right], task)
+    # transformers' name for a class without one
+    prefix = "LABEL_" * (not any("LABEL_" in str(row.label) for row in right))
+    predicted = [_as_row(own[id(row)], row, reader, prefix) for row in right]
+    predicted = without_indicators(predicted, task)
     if empty := next((row for row in predicted if row.label is None), None):
         raise InputError(f"{empty.where} holds no prediction.")
     if isinstance(task, NamedLabels):
@@ -78,16 +81,13 @@ def score(predictions: Path, recipe: Recipe) -> Job[Scores]:
     return row_scores(task, truths, guesses, [row.part for row in right])
 
 
-def _as_row(given: Prediction, row: Row, reader: RowReader) -> Row:
-    if (
-        isinstance(reader.task, TagSettings)
-        and given.text
-        and folded(given.text) != folded(row.text)
-    ):
+def _as_row(given: Prediction, row: Row, reader: RowReader, prefix: str) -> Row:
+    theirs, ours = (folded(text or "").replace(" ", "") for text in (given.text, row.text))
+    if isinstance(reader.task, TagSettings) and theirs and theirs != ours:
         raise InputError(f"{given.where} has other words than {row.where}.")
     value = given.value
-    if isinstance(value, str) and not str(row.label).startswith("LABEL_"):
-        value = value.removeprefix("LABEL_")  # transformers' name for a class without one
+    if isinstance(value, str) and value.removeprefix(prefix).isdecimal():
+        value = value.removeprefix(prefix)
     return row._replace(where=given.where, label=reader.label(value, given.where, row.items))
 
 

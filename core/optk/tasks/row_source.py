@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isclose
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optk.data.columns import describe, unusual_columns
 from optk.data.holdout import stratified
@@ -93,16 +95,19 @@ def _settled(recipe: Recipe, reader: RowReader, rows: list[Row]) -> Job[Recipe]:
             )
     if isinstance(task, NumberSettings):
         targets = np.array([row.label for row in rows])
-        *others, last = targets
-        if (
-            len(others) > 9
-            and abs(last) > 2 * max(map(abs, others))
-            and np.isclose(last, sum(others))
-        ):
-            raise InputError(f"{rows[-1].where} holds the total of all other rows. Remove it.")
+        if task.center is None and _ends_in_total(targets):
+            raise InputError(
+                f"{rows[-1].where} holds the total of all other rows. Remove it, or if it is a "
+                "target like them, set task.center."
+            )
         keys["center"] = float(targets.mean()) if task.center is None else task.center
         keys["spread"] = task.spread or float(targets.std()) or 1.0
     return revise(recipe, {"task": keys})
+
+
+def _ends_in_total(targets: NDArray[np.float64]) -> bool:
+    others, last = targets[:-1], targets[-1]
+    return len(others) > 9 and abs(last) > 2 * abs(others).max() and isclose(last, others.sum())
 
 
 def _numbered(rows: list[Row], recipe: Recipe) -> list[Row]:

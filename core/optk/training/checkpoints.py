@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import torch
 import xxhash
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -18,7 +18,8 @@ from optk.batch import Integers
 from optk.data.tokenizer import Tokenizer
 from optk.errors import InputError
 from optk.model.architecture import Architecture
-from optk.recipe import Recipe, revise
+from optk.recipe import Recipe
+from optk.recipe.loading import stored_recipe
 from optk.storage import replacing, write_tensors
 from optk.tasks.task import Hashes
 from optk.training.state import RunState
@@ -31,7 +32,9 @@ FORMAT_VERSION = 4  # earlier ones lack only what has a default here, and data.c
 class Origin(BaseModel):
     """What a run started from. With it, resuming needs neither the base model nor the cache."""
 
-    recipe: Recipe
+    recipe: Annotated[
+        Recipe, BeforeValidator(lambda x: stored_recipe(x) if isinstance(x, dict) else x)
+    ]
     steps: int
     architecture: Architecture
     tokenizer: str  # the contents of tokenizer.json
@@ -87,10 +90,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             raise InputError(f"{path} has format version {version}. It needs a newer optk.")
         state = RunState(**json.loads(header["state"]))
         state.best_predictions = json.loads(predicted) if predicted else state.best_predictions
-        origin = Origin.model_validate_json(header["origin"])
-        if version < 4:
-            origin.recipe = revise(origin.recipe, {"data.copies": "exact"})
-        return Checkpoint(path, state, origin)
+        return Checkpoint(path, state, Origin.model_validate_json(header["origin"]))
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise Damaged(path) from error
 

@@ -63,3 +63,15 @@ def test_a_named_column_is_taken_and_a_file_of_only_the_usual_ones_needs_none():
     text = "context,question,answer,checked\nin Oslo,Where?,in,Oslo\n"
     assert read(text, label_column="Checked") == [OSLO]
     assert read("context,question,answer\nin Oslo,Where?,Oslo\n", label_column="checked") == [OSLO]
+
+
+@pytest.mark.parametrize("answer", ["[]", "['a', 'b']", "{'port': 80}"])
+def test_an_answer_that_looks_like_a_list_is_a_text_if_the_context_has_it(answer):
+    (found,) = read(f"context;query;answer;Data\nuse {answer};What?;{answer};2027\n")
+    assert (found.answers, found.answer_start) == ((answer,), 4)
+
+
+def test_an_unanswerable_question_may_lack_its_fields():
+    record = {"_id": {"$oid": "f"}, "context": "a", "question": "b", "no_answer": True}
+    assert read(json.dumps(record), "a.jsonl", label_column="gold")[0].answers == ()
+    assert read("context,question,answer,answer_start\na,b,,NA\n")[0].answers == ()

@@ -15,6 +15,7 @@ from pyarrow import parquet
 
 from optk.data.holdout import stratified
 from optk.data.labels import find_labels, label_numbers
+from optk.data.rows import without_indicators
 from optk.errors import InputError
 from optk.events import finish
 from optk.recipe import load_recipe
@@ -380,11 +381,20 @@ def test_pandas_index_is_no_column_and_no_title_and_its_json_must_be_records():
             read_rows("a.json")
 
 
-@pytest.mark.parametrize("listed", [lambda x: [x], lambda x: {"_type": "List", "feature": x}])
-def test_class_names_in_each_form_of_datasets_metadata(listed):
-    features = {"tags": listed({"_type": "ClassLabel", "names": ["O", "B-X"]})}
+def test_class_names_in_a_list_beside_a_field_named_feature():
+    features = {"tags": {"feature": {"_type": "ClassLabel", "names": ["O", "B-X"]}}}
     features["other"] = {"feature": [{"_type": "Value"}]}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     table = pa.table({"tokens": [["a", "b"]], "tags": [[1, 0]]}, metadata=metadata)
     parquet.write_table(table, "a.parquet")
     assert read_rows("a.parquet", task="tag")[0].label == ("B-X", "O")
+
+
+def test_brackets_that_belong_to_a_label_stay_and_two_classes_of_three_are_no_indicators():
+    cells = ["(1)", "(1);(2)", "('80s) rock;kids' songs (new)"]
+    name = save_table("a.csv", [("text", "labels"), *(("x", cell) for cell in cells)])
+    labels = [row.label for row in read_rows(name, task__multi_label=True)]
+    assert labels == [tuple(cell.split(";")) for cell in cells]
+    task = load_recipe("classify", {"task": {"multi_label": True, "labels": [0, 1, 2]}}).task
+    rows = read_rows("a.csv", "text,labels\na,0|1\nb,1|0\n", task__multi_label=True)
+    assert without_indicators(rows, task) == rows

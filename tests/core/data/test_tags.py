@@ -25,6 +25,9 @@ def tagged(text, name="a.conll", **keys):
         ("a.conll", "My set\n\nsent\tID\tword\ttag\n1\t1\tAda\tB-X\n1\t2\t,\tO\n"),
         ("a.tsv", "tokens\ttags\nAda\tB-X\n,\tO\n"),
         ("a.txt", 'Ada\tB-X\r\n","\tO\r\n'.encode("utf-16")),
+        ("a.conll", "word tag ner\nAda NNP B-X\n, , O\n"),
+        ("a.conll", "word tag\nAda NNP B-X\n, , O\n"),
+        ("a.tsv", 'tokens\ttags\n["Ada",","]\t["B-X","O"]\n'),
         ("a.conll", "Ada b-X\n, o\n"),
     ],
 )
@@ -63,3 +66,16 @@ def test_tags_that_would_be_misread_get_their_cause(text, message):
 
 def test_tags_may_come_first_once_the_columns_are_named():
     assert tagged("B-X Ada\n", data__columns=["tags", "tokens"])[0] == [("Ada", "B-X")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sony LABEL\nsells O\nWord LABEL\n",
+        "a B-PARTY_A\nb B-PARTY_B\n",
+        "Aspirin B-Drug\nhelps O\nAda B-PER\n",
+        "Nam Np\năn V\ncơm N\n",
+    ],
+)
+def test_unusual_words_and_tags_are_read_as_they_stand(text):
+    assert tagged(text)[0] == [tuple(line.split()) for line in text.splitlines()]

@@ -23,6 +23,7 @@ def score(name, predictions, gold=GOLD, task="classify", kind="csv", **keys):
         "text,prediction\nbad,0\ngood,1\n",
         "review_id,prediction\n8.0,0\n7.0,1\n",
         "text,prediction\nGOOD!,1\nBAD!,0\n",
+        "run_id,pred,prob_pred\n3,1,0.9\n3,0,0.8\n",
         ",prediction\n0,1\n1,0\n",
         '"","prediction"\n"1",1\n"2",0\n',
         "y_true,y_pred\n0,1.000000000000000000e+00\n1,0.000000000000000000e+00\n",
@@ -69,3 +70,11 @@ def test_tags_must_be_for_the_same_words_and_are_not_scored_against_themselves()
         score("gold.conll", both, both, **keys)
     assert score("gold.conll", both, both, data__label_column="2", **keys)["f1"] == 200 / 3
     assert score("p.conll", "a o\nb o\nc o\n", "a b-per\nb o\nc o\n", **keys)["f1"] == 0
+
+
+def test_a_class_number_is_no_id_and_a_labels_own_prefix_stays():
+    gold = "text,label,label_id\na,neg,0\nb,pos,1\n"
+    assert score("p.csv", "prediction,label_id\npos,1\nneg,0\n", gold)["accuracy"] == 0
+    gold = "text,label\na,LABEL_0|LABEL_1\nb,LABEL_1\n"
+    same = score("p.txt", "LABEL_0|LABEL_1\nLABEL_1\n", gold, task__multi_label=True)
+    assert same["accuracy"] == 100
