@@ -69,12 +69,12 @@ class Batch:
         return Batch(real[0], real[1], real[2], real[3], lengths, self.sizes, self.targets)
 
 
-def pack(examples: Sequence[Example], device: torch.device) -> Batch:
-    """Lay examples end to end."""
+def pack(examples: Sequence[Example], device: torch.device, width: int = 768) -> Batch:
+    """Lay examples end to end, for a model of this width."""
     parts = [part for example in examples for part in example.joined or (example,)]
     sizes = np.array([len(example.joined) or 1 for example in examples])
     runs = [part.tokens for part in parts]
-    if filler := _filler(sum(map(len, runs))):
+    if filler := _filler(sum(map(len, runs)), width):
         runs.append(np.zeros(filler, np.int64))
     lengths = np.array([len(run) for run in runs])
     starts = np.cumsum(lengths) - lengths
@@ -113,9 +113,13 @@ def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
-def _filler(tokens: int) -> int:
-    """Matrix libraries build a kernel for each shape: allow 64 sizes between two powers of two."""
-    return -tokens % (1 << max(tokens.bit_length() - 7, 0))
+def _filler(tokens: int, width: int) -> int:
+    """Matrix libraries build a kernel for each shape: allow 64 sizes between two powers of two.
+
+    A narrow model gets 16, since building its kernels takes longer than a whole step.
+    """
+    bits = 5 if width <= 256 < tokens else 7
+    return -tokens % (1 << max(tokens.bit_length() - bits, 0))
 
 
 def micro_batches(examples: Iterable[Example], token_budget: int) -> Iterator[list[Example]]:

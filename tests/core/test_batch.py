@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,12 +14,13 @@ def examples_of(lengths):
     return [Example(run, {"last": Targets(np.array([len(run) - 1]), run[-1:])}) for run in runs]
 
 
-@given(LENGTHS)
-def test_packing_loses_no_token_and_adds_little_filler(lengths):
-    batch, real = pack(examples_of(lengths), CPU), sum(lengths)
+@pytest.mark.parametrize(("width", "filler"), [(768, 1 / 64), (128, 1 / 16)])
+@given(lengths=LENGTHS)
+def test_packing_loses_no_token_and_adds_little_filler(width, filler, lengths):
+    batch, real = pack(examples_of(lengths), CPU, width), sum(lengths)
     assert batch.tokens[:real].equal(batch.positions[:real] + 1000 * (batch.sequences[:real] + 1))
     assert batch.tokens[batch.targets["last"].rows].equal(batch.targets["last"].labels)
-    assert real <= len(batch.tokens) == batch.lengths.sum() <= real * 65 / 64
+    assert real <= len(batch.tokens) == batch.lengths.sum() <= real * (1 + filler)
 
 
 @given(LENGTHS, st.integers(1, 600))

@@ -61,7 +61,7 @@ def evaluate(network: Network, task: Task, examples: Examples, recipe: Recipe) -
 def _observe(
     network: Network, task: Task, examples: list[Example], device: torch.device
 ) -> tuple[dict[str, float], dict[str, float], NDArray[Any] | None]:
-    seen = task.observe(network, pack(examples, device))
+    seen = task.observe(network, pack(examples, device, network.architecture.hidden))
     losses, correct = (
         {k: v.item() for k, v in sums.items()} for sums in (seen.losses, seen.correct)
     )

@@ -171,7 +171,8 @@ class Learner:
     ) -> Tensor:
         try:
             seed_dropout(seed, self.device, self.recipe.train.compile is True)
-            sums = self.task.losses(self.network, pack(examples, self.device))
+            batch = pack(examples, self.device, self.network.architecture.hidden)
+            sums = self.task.losses(self.network, batch)
             loss = torch.stack([scales[term] * value for term, value in sums.items()]).sum()
             self.gradients.add(loss * self.loss_scale, turn, last)
         except BaseException:
