@@ -88,9 +88,8 @@ def _is_role(name: str) -> bool:
 
 def _check_no_title(path: Path, top: list[_Line]) -> None:
     """A title of two words would pass for a sentence of one word, with a tag."""
-    first, *rest = [cells[-1] for _, cells in top if any(cells) and cells[0] != "-DOCSTART-"] or [
-        ""
-    ]
+    tags = [cells[-1] for _, cells in top if any(cells) and cells[0] != "-DOCSTART-"]
+    first, *rest = tags or [""]
     alone = len(top) > 2 and len(top[0][1]) > 1 and not any(top[1][1])
     odd = all(map(is_schemed, rest)) or (alone and first.islower() and "".join(rest).isupper())
     if odd and set(rest) - {"O"} and not is_schemed(first):
@@ -105,11 +104,8 @@ def _tags_come_first(words: list[list[str]]) -> bool:
 def _names(header: list[str], width: int, numbered: bool, settings: DataSettings) -> list[str]:
     """A header counts unless its ends are the word and the tag, and no other is asked for."""
     usual = not header or (simple(header[0]) in WORDS and simple(header[-1]) in chain(*TAGS))
-    if (
-        settings.columns
-        or not usual
-        or (settings.label_column and called(settings.label_column, header))
-    ):
+    asked = settings.label_column and called(settings.label_column, header)
+    if settings.columns or asked or not usual:
         return settings.columns or header
     first = ["id", "tokens"] if numbered else ["tokens"]
     return [*first, *map(str, range(len(first) + 1, width)), "tags"][:width]

@@ -55,7 +55,8 @@ class Predictions:
         counted = theirs == [str(number) for number in range(len(theirs))]
         # A column such as run_id may not name rows at all.
         doubtful = counted or not is_id(self.columns.get("id", "id"))
-        return "" in theirs + ours or theirs == ours or (doubtful and {*theirs} != {*ours})
+        without = not (any(theirs) and any(ours))
+        return without or theirs == ours or (doubtful and {*theirs} != {*ours})
 
 
 def read_predictions(path: Path, by_word: bool) -> Predictions:

@@ -78,3 +78,8 @@ def test_a_class_number_is_no_id_and_a_labels_own_prefix_stays():
     gold = "text,label\na,LABEL_0|LABEL_1\nb,LABEL_1\n"
     same = score("p.txt", "LABEL_0|LABEL_1\nLABEL_1\n", gold, task__multi_label=True)
     assert same["accuracy"] == 100
+
+
+def test_one_blank_id_does_not_make_the_others_count_for_nothing():
+    gold = "id,text,label\n7,good,1\n,bad,0\n"
+    assert score("p.csv", "id,prediction\n,0\n7,1\n", gold)["accuracy"] == 100
