@@ -35,8 +35,16 @@ class Predictions:
             )
         role = "text" if self.in_order([row.id for row in rows]) else "id"
         theirs, ours = ([_key(getattr(x, role)) for x in side] for side in (self.each, rows))
-        # Another tool may have cleaned its texts, and then they say nothing of the order.
-        if theirs == ours or (role == "text" and sorted(theirs) != sorted(ours)):
+        if theirs == ours:
+            return self.each
+        if role == "text" and sorted(theirs) != sorted(ours):  # another tool may have cleaned them
+            known = set(ours) - {""}
+            placed = [own == our for own, our in zip(theirs, ours, strict=True) if own in known]
+            if sum(placed) < len(placed) / 2:
+                raise InputError(
+                    f"{self.path} has its rows in another order, and not all with the same texts. "
+                    "Give both files an `id` column."
+                )
             return self.each
         by_key = dict(zip(theirs, self.each, strict=True))
         if lacking := [row for row, key in zip(rows, ours, strict=True) if key not in by_key]:

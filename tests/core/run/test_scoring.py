@@ -34,7 +34,9 @@ def test_rows_are_matched_by_id_or_text_or_order(predictions):
     assert score("p.csv", predictions)["accuracy"] == 100
 
 
-def test_texts_that_repeat_in_another_order_are_refused():
+def test_texts_in_another_order_that_repeat_or_differ_are_refused():
+    with pytest.raises(optk.InputError, match="another order"):
+        score("p.csv", "text,prediction\nbad,0\nGOOD!,1\n")
     with pytest.raises(optk.InputError, match="one text twice"):
         score("p.csv", "text,prediction\nb,0\na,1\na,0\n", "text,label\na,1\na,0\nb,0\n")
 
