@@ -29,6 +29,7 @@ _WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model-*-of-*.bin",
 )
+POOLING_FILE = "1_Pooling/config.json"  # of sentence-transformers
 _SETTINGS = (
     "config.json",
     "tokenizer.json",
@@ -38,6 +39,7 @@ _SETTINGS = (
     "vocab.txt",
     "vocab.json",
     "merges.txt",
+    POOLING_FILE,
 )
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _REMEDY = "Give a run folder, a model folder, or a hub name such as google-bert/bert-base-uncased."

@@ -20,6 +20,7 @@ class Trained(BaseModel):
 
     task: TaskSettings
     max_length: int | None = None  # None: a model from elsewhere, which reads all its positions
+    keep_end: bool = False  # a longer text loses its middle
     benchmark: str | None = None
     max_unknown: float | None = None
     own_framing: bool = False  # trained with its tokenizer's template, not the family's default

@@ -38,6 +38,9 @@ _EXCLUSIVE_KEYS = (
 FITTED_KEYS = {
     "length": ("train.steps", "train.epochs"),
     "lr": ("optimizer.lr", "optimizer.body_lr", "optimizer.name"),
+    "batch_size": ("train.batch_size", "train.batch_tokens"),
+    "max_length": ("data.max_length", "data.keep_end"),
+    "head": ("model.mean_pooling", "train.linear_probe"),
 }
 
 

@@ -79,6 +79,7 @@ class ModelSettings(Section):
         None, "the normalization; `batch` is for BERT only; by default, the model's"
     )
     init_std: Positive = key(0.02, "the standard deviation of new matrices and embeddings")
+    mean_pooling: bool = key(False, "add a block that gives a new head the mean of the tokens")
 
 
 class TokenizerSettings(Section):
@@ -95,6 +96,7 @@ class DataSettings(Section):
     train: Paths = key([], "files, folders or globs to train on")
     dev: Paths = key([], "files, folders or globs to evaluate on")
     max_length: Annotated[int, Field(ge=8)] = key(128, "the most tokens in a sequence")
+    keep_end: bool = key(False, "a text that is too long loses its middle, and not its end")
     holdout: Share = key(0.05, "the fraction to hold out when there is no dev data")
     copies: Literal["alike", "exact"] = key(
         "alike", "which copies of dev rows are not trained on; `alike` ignores case and spacing"
@@ -160,10 +162,10 @@ class TrainSettings(Section):
     batch_size: Count | Literal["full"] = key(
         32, "rows or windows in a step, over all ranks and micro-batches"
     )
-    fit: list[Literal["length", "lr"]] = key(
-        [],
-        "what to choose for a small data set; any key that you set is kept",
+    fit: list[Literal["length", "lr", "batch_size", "max_length", "head"]] = key(
+        [], "what to choose from the data and the model; any key that you set is kept"
     )
+    linear_probe: bool = key(False, "start a new classifier as a logistic regression on the body")
     calibrate: bool = key(False, "make a classifier's probabilities match its accuracy on dev")
     batch_tokens: Count | None = key(None, "the batch size in tokens instead")
     order: Literal["shuffled", "file"] = key(
@@ -205,6 +207,12 @@ class TrainSettings(Section):
         if self.steps and self.epochs:
             raise ValueError("give steps or epochs, not both")
         return self
+
+    def examples_per_step(self, examples: int, tokens: int) -> int:
+        """The batch size, for data with this many examples and tokens."""
+        if self.batch_tokens:
+            return max(round(self.batch_tokens * examples / tokens), 1)
+        return examples if self.batch_size == "full" else self.batch_size
 
     def step_count(self, epoch_steps: int) -> int:
         """The run's length, if an epoch has this many steps."""

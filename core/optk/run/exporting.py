@@ -24,6 +24,7 @@ def export(run: Path, origin: Origin, state: RunState, weights: Mapping[str, Ten
     trained = Trained(
         task=task,
         max_length=recipe.data.max_length,
+        keep_end=recipe.data.keep_end,
         benchmark=recipe.benchmark.name,
         max_unknown=recipe.tokenizer.max_unknown,
         own_framing=True,

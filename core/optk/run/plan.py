@@ -18,7 +18,7 @@ from optk.recipe.optimizers import defaults_for
 from optk.recipe.paths import with_absolute_paths
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import TrainSettings
-from optk.run.fitting import fit_to_data
+from optk.run.fitting import fit_max_length, fit_to_data
 from optk.run.folder import RunFolder
 from optk.run.history import trained_on_before
 from optk.run.resuming import check_same_data
@@ -85,6 +85,8 @@ def make_plan(
     _check_fits(recipe, start.architecture, device, training)
     if training:
         _check_shardable(recipe, start.architecture.norm)
+        source = yield from fit_max_length(source, start)
+        recipe = revise(source.recipe, {"train.device": recipe.train.device})
     splits = yield from source.encode(start.tokenizer, start.architecture)
     if splits.inferred_keys:
         recipe = revise(recipe, splits.inferred_keys)
@@ -94,9 +96,9 @@ def make_plan(
         raise InputError("Early stopping needs dev data. Give --dev, or raise data.holdout.")
 
     if splits.train is not None and recipe.train.fit:
-        batches = math.ceil(len(splits.train) / _batch_size(recipe.train, splits.train))
-        width = start.architecture.hidden
-        recipe = yield from fit_to_data(recipe, width, len(splits.train), batches)
+        recipe = yield from fit_to_data(recipe, start, splits.train)
+    if training and recipe.model.mean_pooling and checkpoint is None:
+        start = start.with_mean_pooling()
     settings = recipe.train
     parameters = Network(start.architecture, recipe.task.head).parameter_count()
     # A comparison should show the optimizers' differences, with no rounding noise beside them.
@@ -104,7 +106,7 @@ def make_plan(
     choices = hardware_settings(recipe, start.architecture, parameters, device, may_round)
     steps = size = 0
     if splits.train is not None:
-        size = _batch_size(settings, splits.train)
+        size = settings.examples_per_step(len(splits.train), splits.train.counts()["tokens"])
         epoch = math.ceil(len(splits.train) / size)
         steps = settings.step_count(epoch)
         default_interval = math.ceil(steps / 10) if settings.steps else epoch
@@ -169,12 +171,6 @@ def _compiles(
         plain = settings.parallel == "ddp" and not settings.deterministic
         return device.type == "cuda" and plain and steps >= _COMPILE_STEPS
     return settings.compile
-
-
-def _batch_size(settings: TrainSettings, examples: Examples) -> int:
-    if settings.batch_tokens:
-        return max(round(settings.batch_tokens * len(examples) / examples.counts()["tokens"]), 1)
-    return len(examples) if settings.batch_size == "full" else settings.batch_size
 
 
 def hardware_settings(

@@ -59,6 +59,7 @@ def recipe_for(model: str, task: str | None = None, data: Sequence[str] | None =
         if recipe.task.name == "similarity" and keys["task"].get("pair") is False:
             raise InputError(f"{model} was trained on single texts, and {task} compares pairs.")
         keys["tokenizer.max_unknown"] = max(recipe.tokenizer.max_unknown, trained.max_unknown or 0)
+        keys["data.keep_end"] = trained.keep_end
         if trained.max_length and (recipe.task.pretraining or not trained.task.pretraining):
             length = trained.max_length
         elif isinstance(recipe.task, RowSettings):  # as transformers would read it

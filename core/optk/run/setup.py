@@ -5,6 +5,7 @@ from optk.events import Job, Note, Progress
 from optk.model.network import Network
 from optk.optim.schedules import lr_factor
 from optk.run.curriculum import easiest_first
+from optk.run.new_head import first_classifier
 from optk.run.plan import Plan
 from optk.tasks.rows.classification import ClassExamples
 from optk.tasks.task import watched_metric
@@ -19,18 +20,13 @@ def make_trainer(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Traine
     free_memory(plan.device)
     weights = yield from plan.start.read_weights(recipe.task)
     network = Network(plan.start.architecture, recipe.task.head)
-    if weights and (new := network.heads_lacking(weights)):
+    new = network.heads_lacking(weights) if weights else []
+    if new:
         yield Note(f"The body of {recipe.model.name} gets a new head: {', '.join(new)}.")
-        examples = plan.splits.train
-        if (
-            "classifier" in new
-            and isinstance(examples, ClassExamples)
-            and examples.settings.multi_label
-        ):
-            # Most classes are absent from most rows. A head that starts at even odds would first
-            # bend the body toward saying no to everything.
-            weights["heads.classifier.bias"] = examples.log_odds()
     network.fill(weights, recipe.seed, recipe.model.init_std)
+    if "classifier" in new:
+        first = yield from first_classifier(plan, network.state_dict())
+        network.load_state_dict(first, strict=False)
     noise = recipe.extras.gradient_noise
     trainer = Trainer(
         network, plan.task, plan.device, recipe.train, recipe.optimizer, recipe.seed, noise

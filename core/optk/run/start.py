@@ -12,6 +12,7 @@ from optk.model.classifier import output_count
 from optk.model.families import FAMILIES
 from optk.model.folder import ModelFolder, locate, open_model
 from optk.model.hf_config import from_preset
+from optk.model.mean_pooling import with_mean_pooling
 from optk.recipe import Recipe
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import ModelSettings
@@ -36,6 +37,13 @@ class Start:
         if isinstance(self.weights, ModelFolder):
             return (yield from self.weights.read_weights(task))
         return self.weights.tensors("weights") if self.weights else {}
+
+    def with_mean_pooling(self) -> "Start":
+        if not isinstance(self.weights, ModelFolder):
+            raise InputError("model.mean_pooling is for a pretrained model. Remove the key.")
+        folder = with_mean_pooling(self.weights)
+        architecture = replace(self.architecture, layers=folder.architecture.layers)
+        return Start(architecture, self.tokenizer, folder)
 
 
 def find_start(

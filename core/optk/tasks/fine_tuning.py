@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
-from optk.batch import Batch, Example, Targets, join
+from optk.batch import Batch, Example, Integers, Targets, join
 from optk.model.architecture import Architecture
 from optk.model.network import Network
+from optk.recipe.schema import DataSettings
 from optk.tokenizer.framing import Framing
 from optk.tokenizer.tokenizer import Tokenizer
 
@@ -19,18 +20,25 @@ class Framer:
         self,
         tokenizer: Tokenizer,
         architecture: Architecture,
-        max_length: int,
+        data: DataSettings,
         lm_weight: float,
         training: bool,
     ) -> None:
-        self.framing, self.truncate = Framing.of(tokenizer), tokenizer.truncate
+        self.framing, self._tokenizer = Framing.of(tokenizer), tokenizer
         self.causal, self.both_orders = architecture.causal, architecture.both_orders
-        self.training, self.max_length = training, max_length
+        self.training, self.max_length = training, data.max_length
+        self._keep_end = data.keep_end
         self._auxiliary = self.causal and training and lm_weight > 0
 
     def room(self, pair: bool) -> int:
         """How many tokens of text fit in a sequence, beside the special tokens."""
         return self.max_length - self.framing.added(pair)
+
+    def truncate(self, ids: Integers, length: int) -> Integers:
+        if not self._keep_end or len(ids) <= length:
+            return self._tokenizer.truncate(ids, length)
+        start = length // 4  # and three quarters from the end, as in Sun et al., 2019
+        return np.concatenate([ids[:start], ids[len(ids) - (length - start) :]])
 
     def example(self, sequences: Sequence[Example], targets: Mapping[str, Targets]) -> Example:
         """Join framed sequences, adding next-token targets if the auxiliary loss is on."""

@@ -55,7 +55,7 @@ def encode_questions(
     """Tokenize the questions. With `settings` bound, this is the task's `Inputs.encode`."""
     data, max_unknown = recipe.data, recipe.tokenizer.max_unknown
     windows = yield from cut_windows(questions, tokenizer, settings, data, max_unknown, training)
-    framer = Framer(tokenizer, architecture, data.max_length, settings.lm_weight, training)
+    framer = Framer(tokenizer, architecture, data, settings.lm_weight, training)
     return QuestionWindows(questions, windows, framer, settings.no_answer_threshold)
 
 

@@ -1,0 +1,79 @@
+"""A better start than random weights for a new classifier."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from dataclasses import replace
+from optk.batch import Batch
+from optk.data.order import RandomStream, generator, subset
+from optk.events import Job
+from optk.kernels import apply_kernels
+from optk.model.network import Network
+from optk.run.plan import Plan
+from optk.tasks.fine_tuning import pooled_vectors
+from optk.tasks.rows.classification import ClassExamples
+from optk.tasks.task import Observation
+from optk.training.evaluation import totals_of
+from optk.training.placing import Weights, uses_fused_kernels
+
+_PROBE_ROWS = 5000
+import os
+_PENALTY = float(os.environ.get("PEN", 0.1))  # on the probe's squared weights, for features of length 1
+
+
+def first_classifier(plan: Plan, weights: dict[str, Tensor]) -> Job[dict[str, Tensor]]:
+    """Those of the classifier's weights that should not be random. `weights` has all the others."""
+    examples = plan.splits.train
+    if not isinstance(examples, ClassExamples):
+        return {}
+    if examples.settings.multi_label:
+        # Most classes are absent from most rows. A head that starts at even odds would first
+        # bend the body toward saying no to everything.
+        return {"heads.classifier.bias": examples.log_odds()}
+    if not plan.recipe.train.linear_probe:
+        return {}
+    sample = np.arange(len(examples))[subset(len(examples), _PROBE_ROWS, plan.recipe.seed)]
+    features = yield from _classifier_inputs(plan, weights, examples, sample.tolist())
+    targets = np.concatenate([examples.target(examples.rows[i].label) for i in sample])
+    weight, bias = linear_probe(features, torch.from_numpy(targets).double())
+    return {"heads.classifier.weight": weight.float(), "heads.classifier.bias": bias.float()}
+
+
+def linear_probe(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """The weight and bias of a logistic regression. `targets` is [rows, classes]."""
+    center = features.mean(0)
+    length = (features - center).norm(dim=1).mean().clamp(min=1e-6)
+    scaled = (features - center) / length
+    weight = scaled.new_zeros(targets.shape[1], scaled.shape[1], requires_grad=True)
+    bias = scaled.new_zeros(targets.shape[1], requires_grad=True)
+    optimizer = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        total = F.cross_entropy(F.linear(scaled, weight, bias), targets, reduction="sum")
+        total = total + _PENALTY / 2 * weight.square().sum()
+        torch.autograd.backward(total)
+        return total
+
+    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    unscaled = weight.detach() / length
+    return unscaled, bias.detach() - unscaled @ center
+
+
+def _classifier_inputs(
+    plan: Plan, weights: dict[str, Tensor], examples: ClassExamples, sample: list[int]
+) -> Job[Tensor]:
+    architecture, settings = plan.start.architecture, plan.recipe.train
+    network = Network(architecture, "sequence").fill(weights)
+    del network.heads["classifier"]
+    apply_kernels(network, fused=uses_fused_kernels(settings, architecture, plan.device))
+    Weights(network, plan.device, "fp32")
+
+    def observe(network: Network, batch: Batch) -> Observation:
+        return Observation({}, rows=network.logits(pooled_vectors(network, batch)[0]))
+
+    task = replace(plan.task, observe=observe)
+    totals = yield from totals_of(network, task, examples, settings, indices=sample)
+    return torch.from_numpy(totals.rows)
