@@ -1,4 +1,4 @@
-"""Eight small fine-tuning tasks, as the records that a user would bring. Each has a test set."""
+"""Ten fine-tuning tasks, as the records that a user would bring. Each has a test set."""
 
 import csv
 import random
@@ -79,6 +79,18 @@ def _choices(data):
     return _task("choice", "accuracy", rows[300:], rows[:300])
 
 
+def _duplicate_questions(data):
+    rows = [
+        {"text": row[3], "pair": row[4], "label": ("different", "same")[int(row[5])]}
+        for row in _table(data / "glue" / "QQP" / "dev.tsv")[1:1001]
+    ]
+    return _task("classify", "accuracy", rows[400:], rows[:400])
+
+
+def _acceptability(row):
+    return {"text": row[3], "label": ("wrong", "acceptable")[int(row[1])]}
+
+
 def _sentiment(row):
     return {"text": row[0], "label": ("negative", "positive")[int(row[1])]}
 
@@ -103,4 +115,6 @@ UNSEEN = {
     "50 other intents": lambda data: _intents(data, slice(20, 70)),
     "MRPC": lambda data: _glue(data, "MRPC", "classify", "accuracy", _paraphrase),
     "CODAH": _choices,
+    "QQP": _duplicate_questions,
+    "CoLA": lambda data: _glue(data, "CoLA", "classify", "mcc", _acceptability),
 }

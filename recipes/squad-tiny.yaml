@@ -2,4 +2,5 @@
 # optk finetune squad-tiny --data sample
 extends: squad
 model: {name: bert-tiny}
+train: {fit: [length, lr]}
 optimizer: {lr: 5e-4}

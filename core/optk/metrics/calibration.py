@@ -27,10 +27,11 @@ def best_temperature(logits: Tensor, targets: Tensor, multi_label: bool) -> floa
     """
     from scipy.optimize import minimize_scalar
 
-    rows, classes = targets.shape
-    doubt = 1 / (rows + 2)
-    wrong = doubt / (classes if multi_label else max(classes - 1, 1))
-    soft = torch.where(targets > 0, 1 - doubt, wrong).to(logits.dtype)
+    offered = logits > -math.inf  # a row may have fewer classes than the widest
+    logits = logits.clamp(min=torch.finfo(torch.float32).min)  # since 0 * -inf is NaN
+    doubt = 1 / (len(targets) + 2)
+    others = offered.sum(1, keepdim=True) - (0 if multi_label else 1)
+    soft = torch.where(targets > 0, 1 - doubt, doubt * offered / others.clamp(min=1)).to(logits)
     found = minimize_scalar(
         lambda log: mean_loss(logits / math.exp(log), soft, multi_label),
         bounds=np.log(_TEMPERATURES),

@@ -45,7 +45,8 @@ def weights_for_task(
 
 def with_temperature(weights: Mapping[str, Tensor], temperature: float) -> dict[str, Tensor]:
     """The same model, with its logits divided by `temperature`."""
-    head = {name: weights[name] / temperature for name in (_WEIGHT, _BIAS) if name in weights}
+    last_layer = ("heads.classifier.", "heads.span.")
+    head = {name: x / temperature for name, x in weights.items() if name.startswith(last_layer)}
     return {**weights, **head}
 
 

@@ -166,7 +166,7 @@ class TrainSettings(Section):
         [], "what to choose from the data and the model; any key that you set is kept"
     )
     linear_probe: bool = key(False, "start a new classifier as a logistic regression on the body")
-    calibrate: bool = key(False, "make a classifier's probabilities match its accuracy on dev")
+    calibrate: bool = key(False, "make the model's probabilities match its accuracy on dev")
     batch_tokens: Count | None = key(None, "the batch size in tokens instead")
     order: Literal["shuffled", "file"] = key(
         "shuffled", "`file` keeps examples as they come, unless a curriculum orders them"

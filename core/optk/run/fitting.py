@@ -75,19 +75,20 @@ def fit_to_data(recipe: Recipe, start: Start, examples: Examples) -> Job[Recipe]
     steps = settings.step_count(epoch_steps)
     keys: dict[str, Any] = {"train.fit": []}
     epochs = min(math.ceil(_FEWEST_STEPS / epoch_steps), _MOST_EPOCHS)
-    if "length" in wanted and steps < epochs * epoch_steps:
+    is_short = steps < epochs * epoch_steps
+    if "length" in wanted and is_short:
         steps, keys["train.epochs"] = epochs * epoch_steps, epochs
         chosen.append(f"{epochs} epochs")
         # Among many epochs, a few dev rows would pick the luckiest model, and not the best.
         if not (settings.eval_every or recipe.extras.early_stopping):
             keys["train.eval_every"] = steps
-    if "lr" in wanted:
+    # SQuAD itself has the recipe of a user's questions, and must keep its paper's learning rate.
+    if "lr" in wanted and (is_short or not recipe.task.reads_questions):
         body_lr = _body_lr(recipe.optimizer.lr, start.architecture.hidden, steps)
         keys |= {"optimizer.lr": _HEAD_LR, "optimizer.body_lr": body_lr}
         chosen.append(f"a learning rate of {body_lr:g} ({_HEAD_LR:g} for the head)")
     if "head" in wanted and count <= _FEW_ROWS and _pools_by_mean(recipe, start):
-        task = recipe.task
-        probes = isinstance(task, ClassifySettings) and not (task.pair or task.multi_label)
+        probes = isinstance(recipe.task, ClassifySettings) and not recipe.task.multi_label
         keys |= {"model.mean_pooling": True, "train.linear_probe": probes}
         chosen.append("mean pooling with a linear probe" if probes else "mean pooling")
     if chosen:
@@ -102,9 +103,10 @@ def _to_fit(recipe: Recipe) -> set[str]:
 
 
 def _pools_by_mean(recipe: Recipe, start: Start) -> bool:
+    """Not for a pair of texts, which a sentence encoder has never read as one sequence."""
     folder = start.weights
     is_encoder = isinstance(folder, ModelFolder) and is_sentence_encoder(folder)
-    return is_encoder and isinstance(recipe.task, TextSettings)
+    return is_encoder and isinstance(recipe.task, TextSettings) and not recipe.task.pair
 
 
 def _body_lr(of_recipe: float, width: int, steps: int) -> float:

@@ -1,13 +1,14 @@
 """A better start than random weights for a new classifier."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dataclasses import replace
 from optk.batch import Batch
-from optk.data.order import RandomStream, generator, subset
+from optk.data.order import subset
 from optk.events import Job
 from optk.kernels import apply_kernels
 from optk.model.network import Network
@@ -19,8 +20,7 @@ from optk.training.evaluation import totals_of
 from optk.training.placing import Weights, uses_fused_kernels
 
 _PROBE_ROWS = 5000
-import os
-_PENALTY = float(os.environ.get("PEN", 0.1))  # on the probe's squared weights, for features of length 1
+_PENALTY = 0.1  # on the probe's squared weights, for features of length 1
 
 
 def first_classifier(plan: Plan, weights: dict[str, Tensor]) -> Job[dict[str, Tensor]]:
@@ -53,11 +53,11 @@ def linear_probe(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     def loss() -> Tensor:
         optimizer.zero_grad()
         total = F.cross_entropy(F.linear(scaled, weight, bias), targets, reduction="sum")
-        total = total + _PENALTY / 2 * weight.square().sum()
+        total += _PENALTY / 2 * weight.square().sum()
         torch.autograd.backward(total)
         return total
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    optimizer.step(loss)
     unscaled = weight.detach() / length
     return unscaled, bias.detach() - unscaled @ center
 

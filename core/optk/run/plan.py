@@ -24,7 +24,7 @@ from optk.run.history import trained_on_before
 from optk.run.resuming import check_same_data
 from optk.run.start import Start, check_family, find_start
 from optk.tasks import task_for
-from optk.tasks.task import Examples, Hashes, Source, Splits, Task, watched_metric
+from optk.tasks.task import Hashes, Source, Splits, Task, watched_metric
 from optk.training import hardware
 from optk.training.checkpoints import Checkpoint
 from optk.training.distributed import ranks

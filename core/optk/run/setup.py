@@ -7,7 +7,6 @@ from optk.optim.schedules import lr_factor
 from optk.run.curriculum import easiest_first
 from optk.run.new_head import first_classifier
 from optk.run.plan import Plan
-from optk.tasks.rows.classification import ClassExamples
 from optk.tasks.task import watched_metric
 from optk.training.checkpoints import Checkpoint
 from optk.training.hardware import free_memory

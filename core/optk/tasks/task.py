@@ -142,6 +142,14 @@ class Inputs(NamedTuple):
     encode: Callable[[Sequence[Any], Tokenizer, Architecture, Recipe], Job[Examples]]
 
 
+class Options(NamedTuple):
+    """For calibrating: what the model picks among, be it classes, choices or places in a text."""
+
+    # Both are [decisions, options]. An option that is not on offer has a logit of -inf.
+    logits_and_targets: Callable[[Network, Batch], tuple[Tensor, Tensor]]
+    most: Callable[[Architecture, int], int]  # options of one decision, given the longest sequence
+
+
 @dataclass(frozen=True)
 class Task:
     """A task for one `task` section. The recipes that it is given must have that section."""
@@ -153,6 +161,7 @@ class Task:
     observe: Callable[[Network, Batch], Observation]
     metrics: tuple[str, ...]  # those that a run can watch; the first is the default
     inputs: Inputs | None = None  # None: it predicts nothing
+    options: Options | None = None  # None: its outputs are not probabilities
     for_predicting: "Task | None" = None  # if full answers need more than scoring keeps
 
 

@@ -1,5 +1,6 @@
 """Extractive question answering: a start score and an end score for each token."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -12,7 +13,7 @@ from optk.model.network import Network
 from optk.recipe.tasks import QuestionSettings
 from optk.tasks.fine_tuning import body_vectors
 from optk.tasks.questions.source import encode_questions, read_question_source
-from optk.tasks.task import Inputs, Observation, Task
+from optk.tasks.task import Inputs, Observation, Options, Task
 
 
 def span_logits(network: Network, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -39,12 +40,23 @@ def _by_example(values: Tensor, batch: Batch, fill: float) -> Tensor:
     return table.index_put((batch.sequences[real], batch.positions[real]), values[real])
 
 
-def _span_losses(logits: Tensor, batch: Batch) -> dict[str, Tensor]:
-    losses = {}
+def _ends(logits: Tensor, batch: Batch) -> Iterator[tuple[str, Tensor, Tensor]]:
+    """For the start and for the end: each labelled example's scores, and the right position."""
     for term, scores in zip(("start", "end"), logits.unbind(-1), strict=True):
         rows, labels = batch.targets[term]
-        losses[term] = F.cross_entropy(scores[batch.sequences[rows]], labels, reduction="sum")
-    return losses
+        yield term, scores[batch.sequences[rows]], labels
+
+
+def _span_losses(logits: Tensor, batch: Batch) -> dict[str, Tensor]:
+    return {
+        term: F.cross_entropy(scores, labels, reduction="sum")
+        for term, scores, labels in _ends(logits, batch)
+    }
+
+
+def _logits_and_targets(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
+    _, scores, labels = zip(*_ends(span_logits(network, batch)[0], batch), strict=True)
+    return torch.cat(scores), F.one_hot(torch.cat(labels), scores[0].shape[1])
 
 
 def _losses(network: Network, batch: Batch) -> dict[str, Tensor]:
@@ -76,4 +88,5 @@ def question_answering(settings: QuestionSettings) -> Task:
         inputs=Inputs(
             lambda recipe: QuestionReader(recipe.data), partial(encode_questions, settings)
         ),
+        options=Options(_logits_and_targets, lambda _, max_length: max_length),
     )

@@ -15,7 +15,7 @@ from optk.data.tables.row import Row
 from optk.metrics.scores import Graded
 from optk.recipe.tasks import ChoiceSettings
 from optk.tasks.rows.examples import RowExamples, softmax, truncated_lengths
-from optk.tasks.rows.task import cross_entropy, row_task
+from optk.tasks.rows.task import cross_entropy, row_task, with_one_hot
 from optk.tasks.rows.text_examples import input_texts
 from optk.tasks.task import Task
 from optk.tokenizer.tokenizer import Tokenizer
@@ -90,13 +90,18 @@ class ChoiceExamples(RowExamples[ChoiceSettings]):
         )
 
 
-def _loss(logits: Tensor, batch: Batch) -> Tensor:
-    """Cross-entropy over each row's choices. Rows with fewer are padded with -inf."""
+def _by_row(logits: Tensor, batch: Batch) -> Tensor:
+    """[rows, choices]. Rows with fewer choices are padded with -inf."""
     offered = np.arange(batch.sequence_counts.max()) < batch.sequence_counts[:, None]
     places = on_device(np.flatnonzero(offered), logits.device)
     scores = logits.new_full([offered.size], -torch.inf).index_copy(0, places, logits[:, 0])
-    return cross_entropy(scores.view(offered.shape), batch)
+    return scores.view(offered.shape)
 
 
 def multiple_choice(settings: ChoiceSettings) -> Task:
-    return row_task(settings, ChoiceExamples, _loss)
+    return row_task(
+        settings,
+        ChoiceExamples,
+        lambda logits, batch: cross_entropy(_by_row(logits, batch), batch),
+        options=lambda logits, batch: with_one_hot(_by_row(logits, batch), batch),
+    )

@@ -131,6 +131,10 @@ def _multi_label_loss(logits: Tensor, batch: Batch) -> Tensor:
     return -(weights * F.logsigmoid(logits) + (weights == 0) * F.logsigmoid(-logits)).mean(1).sum()
 
 
+def _with_targets(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    return logits, batch.targets["label"].labels
+
+
 def kept_outputs(settings: ClassifySettings, logits: Tensor) -> Tensor:
     """Each row's best class after its probability.
 
@@ -145,5 +149,6 @@ def kept_outputs(settings: ClassifySettings, logits: Tensor) -> Tensor:
 def classification(settings: ClassifySettings) -> Task:
     """Scoring keeps only the predicted classes, since rows times classes can outgrow memory."""
     loss = _multi_label_loss if settings.multi_label else cross_entropy
-    scoring = row_task(settings, ClassExamples, loss, partial(kept_outputs, settings))
+    keep = partial(kept_outputs, settings)
+    scoring = row_task(settings, ClassExamples, loss, keep, _with_targets)
     return replace(scoring, for_predicting=row_task(settings, ClassProbabilities, loss))

@@ -42,9 +42,7 @@ class RowExamples[Settings: RowTask](ABC):
         training: bool = False,
     ) -> Job[Self]:
         """Tokenize the rows. With `settings` bound, this is the task's `Inputs.encode`."""
-        framer = Framer(
-            tokenizer, architecture, recipe.data, settings.lm_weight, training
-        )
+        framer = Framer(tokenizer, architecture, recipe.data, settings.lm_weight, training)
         examples = cls(settings, rows, framer)
         yield from examples._tokenize(tokenizer, recipe.tokenizer.max_unknown)
         return examples

@@ -14,7 +14,7 @@ from optk.metrics.classes import entities
 from optk.metrics.scores import Graded, Spans
 from optk.recipe.tasks import TagSettings
 from optk.tasks.rows.examples import RowExamples
-from optk.tasks.rows.task import cross_entropy, row_task
+from optk.tasks.rows.task import cross_entropy, row_task, with_one_hot
 from optk.tasks.task import Task
 from optk.tokenizer.tokenizer import Tokenizer
 
@@ -114,4 +114,4 @@ def tagging(settings: TagSettings) -> Task:
         """[words, 2]: the best tag's probability and number."""
         return torch.column_stack(logits.softmax(-1).max(-1))
 
-    return row_task(settings, TagExamples, cross_entropy, best)
+    return row_task(settings, TagExamples, cross_entropy, best, with_one_hot)

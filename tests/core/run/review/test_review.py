@@ -85,6 +85,21 @@ def test_calibration_is_in_the_saved_head_so_transformers_claims_its_accuracy():
     assert Path("run/model/model.safetensors").read_bytes() == before
 
 
+@pytest.mark.parametrize("task", ["tag", "choice", "squad"])
+def test_calibrating_other_tasks_lowers_the_dev_loss_and_keeps_the_answers(task):
+    keys = {"train.steps": 12, "optimizer.lr": 1e-3, "data.holdout": 0.4}
+    plain = run(recipe(task, **keys, **{"train.calibrate": False}), "plain")["metrics"]
+    calibrated = run(recipe(task, **keys))["metrics"]
+    assert calibrated["loss"] < plain["loss"]
+    again = optk.evaluate("run")["metrics"]
+    assert again["loss"] == pytest.approx(calibrated["loss"], rel=1e-4)
+    answers = [
+        [row["prediction"] for row in table(f"{name}/dev-predictions.csv")]
+        for name in ("plain", "run")
+    ]
+    assert answers[0] == answers[1]
+
+
 def test_the_threshold_for_several_labels_is_tuned_and_used_by_eval_and_predict():
     rows = [
         {"text": f"{PLACES[n % 4]} {n}", "labels": ["all"] if n % 4 else ["all", "rare"]}
