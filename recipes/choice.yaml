@@ -2,5 +2,5 @@
 # optk finetune --task choice --data quiz.csv
 extends: classify
 task: {name: choice}
-train: {fit: [length, lr, batch_size, max_length, head]}
+train: {fit: [length, lr, batch_size, max_length, long_texts, head, pairs]}
 optimizer: {lr: 2e-5}

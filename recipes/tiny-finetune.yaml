@@ -2,5 +2,5 @@
 # optk finetune tiny-finetune --task sst2
 extends: classify
 model: {name: bert-tiny}
-train: {epochs: 4, fit: [length, lr, batch_size, max_length, head]}
+train: {epochs: 4, fit: [length, lr, batch_size, max_length, long_texts, head, pairs]}
 optimizer: {lr: 3e-4}

@@ -39,7 +39,9 @@ FITTED_KEYS = {
     "length": ("train.steps", "train.epochs"),
     "lr": ("optimizer.lr", "optimizer.body_lr", "optimizer.name"),
     "batch_size": ("train.batch_size", "train.batch_tokens"),
-    "max_length": ("data.max_length", "data.keep_end"),
+    "max_length": ("data.max_length",),
+    "long_texts": ("data.keep_end",),
+    "pairs": ("data.made_up_pairs",),
     "head": ("model.mean_pooling", "train.linear_probe"),
 }
 

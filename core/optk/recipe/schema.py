@@ -30,6 +30,7 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+Fitted = Literal["length", "lr", "batch_size", "max_length", "long_texts", "head", "pairs"]
 SAMPLE = "sample"  # given in place of a path, it means the questions that ship with optk
 
 
@@ -97,6 +98,9 @@ class DataSettings(Section):
     dev: Paths = key([], "files, folders or globs to evaluate on")
     max_length: Annotated[int, Field(ge=8)] = key(128, "the most tokens in a sequence")
     keep_end: bool = key(False, "a text that is too long loses its middle, and not its end")
+    made_up_pairs: Share = key(
+        0, "the share of training pairs to replace by a text with itself, or with another row's"
+    )
     holdout: Share = key(0.05, "the fraction to hold out when there is no dev data")
     copies: Literal["alike", "exact"] = key(
         "alike", "which copies of dev rows are not trained on; `alike` ignores case and spacing"
@@ -162,7 +166,7 @@ class TrainSettings(Section):
     batch_size: Count | Literal["full"] = key(
         32, "rows or windows in a step, over all ranks and micro-batches"
     )
-    fit: list[Literal["length", "lr", "batch_size", "max_length", "head"]] = key(
+    fit: list[Fitted] = key(
         [], "what to choose from the data and the model; any key that you set is kept"
     )
     linear_probe: bool = key(False, "start a new classifier as a logistic regression on the body")

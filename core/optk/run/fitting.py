@@ -27,28 +27,32 @@ _HEAD_LR = 3e-3  # a new head must move far from its random start, and the body 
 # recipe's.
 _SHORT_RUN_LR = {256: 3e-4, 768: 1e-4}
 _BATCH_SIZES = {160: 8, 5000: 16, math.inf: 32}  # below each number of examples
-_FEW_ROWS = 2000  # up to here, a sentence encoder's own pooling is worth one more block
+_FEW_ROWS = 2000  # up to here, mean pooling and made-up pairs are used
+_MADE_UP_PAIRS = 0.4
 _LONGEST = 512  # tokens. Longer sequences take too much time to be chosen unasked
 _WHOLE_PERCENT = 95  # of the rows should fit without being cut
 _MEASURED_ROWS = 1000
 
 
-def fit_max_length(source: Source, start: Start) -> Job[Source]:
-    """The source with a length that holds most rows. Without padding, short rows cost no more."""
+def fit_inputs(source: Source, start: Start) -> Job[Source]:
+    """The source with those keys in `train.fit` chosen that decide what the model reads."""
     recipe = source.recipe
-    is_cut = isinstance(source, RowSource) and not recipe.task.per_word  # others have windows
-    if not (is_cut and "max_length" in _to_fit(recipe)):
+    wanted = _to_fit(recipe)
+    # Tags and questions are read in windows, so nothing of them is cut.
+    if not (wanted and isinstance(source, RowSource)) or recipe.task.per_word:
         return source
-    assert isinstance(source, RowSource)
+    keys: dict[str, Any] = {}
     needed, length = _usual_length(source, start), recipe.data.max_length
-    if needed <= length:
-        return source
-    longest = max(min(_LONGEST, start.architecture.positions), length)
-    length = min(32 * math.ceil(needed / 32), longest)
-    keep_end = needed > length
-    rest = ". A longer text keeps its start and its end" if keep_end else ""
-    yield Note(f"For texts as long as these, chose a data.max_length of {length}{rest}.")
-    keys = {"data.max_length": length, "data.keep_end": keep_end}
+    longest = min(_LONGEST, start.architecture.positions)
+    if "max_length" in wanted and length < min(needed, longest):
+        # Without padding, a greater length costs nothing on the shorter rows.
+        length = keys["data.max_length"] = min(32 * math.ceil(needed / 32), longest)
+        yield Note(f"For texts as long as these, chose a data.max_length of {length}.")
+    if "long_texts" in wanted and length < needed:
+        keys["data.keep_end"] = True
+        yield Note("A text that is too long keeps its start and its end.")
+    if "pairs" in wanted and len(source.split.train) <= _FEW_ROWS and source.split.train[0].pair:
+        keys["data.made_up_pairs"] = _MADE_UP_PAIRS
     return replace(source, recipe=revise(recipe, keys))
 
 

@@ -18,7 +18,7 @@ from optk.recipe.optimizers import defaults_for
 from optk.recipe.paths import with_absolute_paths
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import TrainSettings
-from optk.run.fitting import fit_max_length, fit_to_data
+from optk.run.fitting import fit_inputs, fit_to_data
 from optk.run.folder import RunFolder
 from optk.run.history import trained_on_before
 from optk.run.resuming import check_same_data
@@ -85,7 +85,7 @@ def make_plan(
     _check_fits(recipe, start.architecture, device, training)
     if training:
         _check_shardable(recipe, start.architecture.norm)
-        source = yield from fit_max_length(source, start)
+        source = yield from fit_inputs(source, start)
         recipe = revise(source.recipe, {"train.device": recipe.train.device})
     splits = yield from source.encode(start.tokenizer, start.architecture)
     if splits.inferred_keys:

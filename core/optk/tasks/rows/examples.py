@@ -17,6 +17,7 @@ from optk.metrics.rows import row_scores, scorer_of
 from optk.metrics.scores import Graded, Scores
 from optk.model.architecture import Architecture
 from optk.recipe import Recipe
+from optk.recipe.schema import DataSettings
 from optk.recipe.tasks import RowTask
 from optk.tasks.fine_tuning import Framer
 from optk.tasks.task import Totals
@@ -45,7 +46,13 @@ class RowExamples[Settings: RowTask](ABC):
         framer = Framer(tokenizer, architecture, recipe.data, settings.lm_weight, training)
         examples = cls(settings, rows, framer)
         yield from examples._tokenize(tokenizer, recipe.tokenizer.max_unknown)
+        if training:
+            yield from examples.prepare_training(recipe.data)
         return examples
+
+    def prepare_training(self, data: DataSettings) -> Job[None]:
+        """Called once the training rows are tokenized."""
+        yield from ()
 
     @abstractmethod
     def texts(self, row: Row) -> Iterable[str]:

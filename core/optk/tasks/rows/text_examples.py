@@ -9,14 +9,27 @@ from numpy.typing import NDArray
 
 from optk.batch import Example, Integers, Targets
 from optk.data.tables.row import Row
+from optk.events import Job, Note
+from optk.recipe.schema import DataSettings
 from optk.recipe.tasks import RowTask
 from optk.tasks.rows.examples import RowExamples, truncated_lengths
+from optk.tasks.rows.made_up_pairs import MadeUpPairs
 from optk.tokenizer.tokenizer import Tokenizer
 
 _FIRST = np.zeros(1, np.int64)  # a target needs a position, though pooling chooses the real one
 
 
 class TextRowExamples[Settings: RowTask](RowExamples[Settings]):
+    _made_up: MadeUpPairs | None = None
+
+    def prepare_training(self, data: DataSettings) -> Job[None]:
+        self._made_up = MadeUpPairs.of(self.settings, self.rows, self.ids, data.made_up_pairs)
+        if self._made_up:
+            yield Note(
+                f"The labels go with how many words two texts share, so {data.made_up_pairs:.0%} of "
+                "the pairs in training are made up: a text with itself, or with another row's."
+            )
+
     @abstractmethod
     def target(self, label: Any) -> NDArray[np.float32]:
         """What the loss compares the logits with, as [1, outputs]."""
@@ -33,6 +46,8 @@ class TextRowExamples[Settings: RowTask](RowExamples[Settings]):
 
     def example(self, index: int, random: np.random.Generator) -> Example:
         row = self.rows[index]
+        if self._made_up:
+            row = self._made_up.in_place_of(row, random)
         sequences = [self.framer.framing.wrap(*texts) for texts in self._inputs(row)]
         return self.framer.example(sequences, {"label": Targets(_FIRST, self.target(row.label))})
 
