@@ -81,13 +81,21 @@ FAMILIES = {
         _modernbert_tokenizer,
         _BERT_SIZES | _MODERNBERT_IDS | {"local_attention": 16, "classifier_pooling": "mean"},
     ),
+    "jina_embeddings_v3": (
+        lambda: _unigrams(transformers.XLMRobertaTokenizer),
+        _BERT_SIZES | {"rope_parameters": {"rope_type": "default", "rope_theta": 100.0}},
+    ),
     "openai-gpt": (_gpt1_tokenizer, _GPT_SIZES),
     "gpt2": (
         lambda: transformers.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"])),
         _GPT_SIZES | {"bos_token_id": 0, "eos_token_id": 0},
     ),
+    "qwen3": (
+        lambda: transformers.Qwen2Tokenizer(**_byte_pairs(["<|endoftext|>"])),
+        _BERT_SIZES | {"num_key_value_heads": 4, "eos_token_id": 0},
+    ),
 }
-DECODERS = ["openai-gpt", "gpt2"]
+DECODERS = ["openai-gpt", "gpt2", "qwen3"]
 AUTO_CLASSES = {
     "causal-lm": transformers.AutoModelForCausalLM,
     "mlm": transformers.AutoModelForMaskedLM,
@@ -104,10 +112,10 @@ def pretraining_task(family):
 
 
 def has_auto_class(family, task):
-    """transformers has none for GPT-1's fine-tuned heads, nor for GPT-2's choices."""
+    """transformers has none for GPT-1's fine-tuned heads, nor for every family's choices."""
     if family == "openai-gpt":
         return task == "causal-lm"
-    return (family, task) != ("gpt2", "choice")
+    return task != "choice" or family not in ("gpt2", "qwen3", "jina_embeddings_v3")
 
 
 def save_family(folder, family, task=None, width=32, spread=0.1, **settings):
@@ -118,6 +126,8 @@ def save_family(folder, family, task=None, width=32, spread=0.1, **settings):
     inner = {"distilbert": "hidden_dim", "openai-gpt": None, "gpt2": "n_inner"}
     if inner_key := inner.get(family, "intermediate_size"):
         sizes = sizes | {inner_key: 2 * width}
+    if family == "qwen3":
+        sizes = sizes | {"head_dim": width // sizes["num_attention_heads"]}
     config = transformers.AutoConfig.for_model(
         family, vocab_size=len(tokenizer), hidden_size=width, **sizes | settings
     )

@@ -35,8 +35,8 @@ def as_overrides(
     """Return layers of recipe keys: one for the named options, then one for every --set."""
     given = {"task.name": task and task.lower(), "data.train": data, "data.dev": dev}
     keys: Keys = {key: value for key, value in given.items() if value is not None}
-    if model is not None:  # the model's size and tokenizer replace the recipe's
-        keys |= {f"model.{size}": None for size in ModelSettings.SIZES}
+    if model is not None:  # the model's shape and tokenizer replace the recipe's
+        keys |= {f"model.{key}": None for key in ModelSettings.FROM_SCRATCH}
         keys |= {"model.name": model, "model.pretrained": True, "tokenizer.path": None}
     return [keys, *map(parse_setting, settings or [])]
 

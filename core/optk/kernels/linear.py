@@ -45,7 +45,8 @@ class FastMLP(MLP):
 
     def forward(self, x: Tensor) -> Tensor:
         up, down = self.up_proj, self.down_proj
-        if self.gated or self.dropout.p or not _uses_onednn(x, up.weight):
+        is_plain_gelu = self.activation == "gelu" and not self.gated
+        if not is_plain_gelu or self.dropout.p or not _uses_onednn(x, up.weight):
             return super().forward(x)
         if torch.is_grad_enabled():
             return linear_of_activation(up(x), down, _Gelu(self.gelu))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from optk.recipe.fields import Count, Layers, Positive, Share
+from optk.recipe.schema import Activation
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,20 @@ class Architecture:
     # Blocks
     causal: bool = False
     norm_placement: Literal["post", "pre"] = "post"  # after each residual, or before each branch
-    norm: Literal["layer", "batch"] = "layer"
+    norm: Literal["layer", "rms", "batch"] = "layer"
     norm_eps: Positive = 1e-12
     rotary_bases: tuple[Positive, ...] = ()  # for each layer. Empty: positions are learned
     windows: tuple[Count | None, ...] = ()  # for each layer, how far a token sees. Empty: no limit
-    gelu: Literal["tanh", "erf"] = "erf"
+    qk_norm: bool = False  # an RMS norm of each head's queries and keys
+    activation: Activation = "gelu"  # of the feed-forward branch
+    gelu: Literal["tanh", "erf"] = "erf"  # its form, wherever the model has a GELU
     gated: bool = False
     attention_bias: bool = True
     mlp_bias: bool = True
     norm_bias: bool = True
 
     # Heads
+    tie_embeddings: bool = True  # the token embeddings also give the logits over the vocabulary
     outputs: Count = 1  # of the classifier
     pooling: Literal["first", "last", "mean"] = "first"
     pooler: Literal["tanh", "relu", "gelu"] | None = "tanh"  # its activation. None: no such layer
@@ -70,6 +74,11 @@ class Architecture:
     def reads_segment_ids(self) -> bool:
         """Whether `token_type_ids` is one of the model's inputs."""
         return self.segments > 1 and self.segment_ids
+
+    @property
+    def can_offset_output(self) -> bool:
+        """Whether some bias can add a constant to a regression's output."""
+        return self.sequence_bias or (self.norm_bias and self.norm != "rms")
 
     @property
     def up_width(self) -> int:

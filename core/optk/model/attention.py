@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from optk.batch import Integers
+from optk.model.layers import RMSNorm
 
 _QUERIES_AT_ONCE = 256  # under a sliding window, so that no mask covers a whole long sequence
 
@@ -68,6 +69,18 @@ class KeyValueCache:
 def _by_head(qkv: Tensor) -> Tensor:
     """[3, 1, heads, tokens, head_size], as torch's attention takes a batch of one."""
     return qkv.permute(1, 2, 0, 3)[:, None]
+
+
+class QKNorm(nn.Module):
+    """Normalises each head's queries and keys, which bounds the attention scores."""
+
+    def __init__(self, head_size: int, eps: float) -> None:
+        super().__init__()
+        self.query, self.key = RMSNorm(head_size, eps), RMSNorm(head_size, eps)
+
+    def forward(self, qkv: Tensor) -> Tensor:
+        query, key, value = qkv.unbind(1)
+        return torch.stack([self.query(query), self.key(key), value], dim=1)
 
 
 class Rotary(nn.Module):

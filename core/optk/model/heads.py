@@ -10,6 +10,7 @@ from optk.model.architecture import Architecture
 from optk.model.layers import gelu, layer_norm
 from optk.recipe.tasks import HeadKind
 
+LANGUAGE_HEADS = ("causal_lm", "masked_lm", "next_sentence")  # those that predict tokens
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "relu": F.relu,
@@ -32,11 +33,20 @@ class Transform(nn.Module):
 
 
 class MaskedLMHead(Transform):
-    """What comes before the tied vocabulary matrix, and that matrix's bias."""
+    """What comes before the vocabulary matrix, and that matrix's bias."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture, architecture.embedding_width)
         self.bias = nn.Parameter(torch.empty(architecture.vocab_size))
+
+
+class OutputEmbeddings(nn.Module):
+    """The vocabulary matrix of a model that does not tie it to the token embeddings."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        shape = architecture.vocab_size, architecture.embedding_width
+        self.weight = nn.Parameter(torch.empty(shape))
 
 
 class Pooler(nn.Linear):
@@ -63,7 +73,7 @@ class Classifier(nn.Linear):
 
 
 class VocabularyLayer(nn.Module):
-    """Logits over the vocabulary. It has no weights, since its matrix is the token embeddings'."""
+    """Logits over the vocabulary. It has no weights, since its matrix is most often tied."""
 
     def logits(
         self, x: Tensor, matrix: Tensor, bias: Tensor | None
@@ -83,6 +93,8 @@ def make_heads(architecture: Architecture, kind: HeadKind) -> dict[str, nn.Modul
     heads: dict[str, nn.Module] = {}
     if kind in ("masked_lm", "next_sentence"):
         heads["masked_lm"] = MaskedLMHead(architecture)
+    if kind in LANGUAGE_HEADS and not architecture.tie_embeddings:
+        heads["output"] = OutputEmbeddings(architecture)
     if architecture.pooler and kind in ("next_sentence", "sequence", "choice"):
         drops = architecture.pooler_dropout and kind == "sequence"
         heads["pooler"] = Pooler(hidden, architecture.pooler, dropout_p if drops else 0)

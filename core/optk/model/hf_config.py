@@ -8,15 +8,13 @@ from pydantic import TypeAdapter, ValidationError
 from optk.errors import InputError
 from optk.model.architecture import Architecture
 from optk.model.families import FAMILIES
-from optk.model.families.family import Config, Family, Key
-from optk.recipe.presets import HEAD_SIZE, Preset
-from optk.recipe.schema import ModelSettings
+from optk.model.families.family import Config, Key
 
 _INIT_STD = Key("initializer_range", 0.02)
 # A model with batch normalisation has this before its type and its activation's name, so that
 # transformers refuses it, whether by an Auto class or by its family's class.
 _BATCH_NORM = "batch-norm-"
-# In every family, another value of these keys makes a model that optk does not compute.
+# Unless a family reads one of these keys, another value makes a model that optk does not compute.
 _REQUIRED = {
     "add_cross_attention": False,
     "tie_word_embeddings": True,
@@ -44,7 +42,9 @@ def read_config(config: Config, source: str) -> Architecture:
     # Either key can change which way attention looks. A decoder ignores `is_decoder`.
     causal = family.traits.get("causal", False)
     direction = {"is_causal": True} if causal else {"is_causal": False, "is_decoder": False}
-    for name, value in {**_REQUIRED, **direction, **family.required}.items():
+    followed = {key.name for key in family.keys.values()}
+    required = {name: value for name, value in _REQUIRED.items() if name not in followed}
+    for name, value in {**required, **direction, **family.required}.items():
         given = config.get(name, value)
         if isinstance(given, str):
             given = given.removeprefix(_BATCH_NORM)
@@ -54,7 +54,8 @@ def read_config(config: Config, source: str) -> Architecture:
     keys = {**family.keys, "init_std": _INIT_STD}
     fields = {**family.traits} | {field: _value(config, key, source) for field, key in keys.items()}
     fields["family"] = model_type
-    fields["norm"] = "batch" if model_type != model_type_of(config) else "layer"
+    if model_type != model_type_of(config):
+        fields["norm"] = "batch"
     fields["init_std"] = None if fields["init_std"] == _INIT_STD.default else fields["init_std"]
     fields["token_ids"] = {
         name: value
@@ -84,40 +85,12 @@ def write_config(architecture: Architecture) -> dict[str, Any]:
         value = getattr(architecture, field)
         if key.values:
             names = [name for name, meaning in key.values.items() if meaning == value]
-            value = (mark if field == "gelu" else "") + names[0]
+            value = (mark if field in ("gelu", "activation") else "") + names[0]
         elif value is None and key.default is not None:  # a dropout that follows the main one
             value = architecture.dropout
         config[key.name] = value
     config[_INIT_STD.name] = architecture.init_std or _INIT_STD.default
     return config | dict(family.write(architecture))
-
-
-def from_preset(
-    preset: Preset, sizes: ModelSettings, vocab_size: int, max_length: int = 0
-) -> Architecture:
-    """A preset, with the sizes that a recipe overrides."""
-    family: Family = FAMILIES[preset.family]
-    hidden = sizes.hidden or preset.hidden
-    heads = sizes.heads or max(hidden // HEAD_SIZE, 1)
-    if hidden % heads:
-        raise InputError(
-            f"model.hidden ({hidden}) must be a multiple of model.heads ({heads}). Change either."
-        )
-    if "feed_forward" not in family.keys and sizes.feed_forward not in (None, 4 * hidden):
-        raise InputError(
-            f"model.feed_forward of {sizes.name} is always 4 x model.hidden: transformers could "
-            "not load any other. Remove the key."
-        )
-    return Architecture(
-        family=preset.family,
-        vocab_size=vocab_size,
-        layers=sizes.layers or preset.layers,
-        hidden=hidden,
-        heads=heads,
-        feed_forward=sizes.feed_forward or 4 * hidden,
-        positions=sizes.positions or max(512, max_length),
-        **family.traits,
-    )
 
 
 def _value(config: Config, key: Key, source: str) -> Any:

@@ -23,7 +23,7 @@ def import_weights(
 ) -> dict[str, Tensor]:
     """The whole body in fp32, and those weights of this kind of head that the file holds."""
     family = FAMILIES[architecture.family]
-    found = {_bare_name(name, family): tensor for name, tensor in stored.items()}
+    found = {_bare_name(name, family): tensor for name, tensor in family.renamed(stored).items()}
     for one, other in family.tied.items():
         if one in found:
             found.setdefault(other, found[one])
@@ -63,22 +63,22 @@ def _their_names(name: str, family: Family, head: HeadKind) -> list[str]:
     part, _, inner = name.partition(".")
     module, _, leaf = inner.rpartition(".")
     layer = re.findall(r"\d+", module)
+    body_prefix = family.heads[head].weight_prefix or family.weight_prefix
     table, prefix = family.heads[head].names, ""
     if part == "body":
-        table, prefix = family.body, family.weight_prefix
+        table, prefix = family.body, body_prefix
     patterns = table[re.sub(r"\d+", "{}", module)]
     patterns = [patterns] if isinstance(patterns, str) else patterns
-    modules = [pattern.format(*layer, body=family.weight_prefix) for pattern in patterns]
+    modules = [pattern.format(*layer, body=body_prefix) for pattern in patterns]
     return [f"{prefix}{theirs}.{leaf}" for theirs in modules]
 
 
 def _bare_name(name: str, family: Family) -> str:
     """A file of a body alone has no prefix, and TensorFlow called a norm's weights otherwise."""
-    return (
-        name.removeprefix(family.weight_prefix)
-        .replace("LayerNorm.gamma", "LayerNorm.weight")
-        .replace("LayerNorm.beta", "LayerNorm.bias")
-    )
+    for prefix in {head.weight_prefix or family.weight_prefix for head in family.heads.values()}:
+        name = name.removeprefix(prefix)
+    name = name.replace("LayerNorm.gamma", "LayerNorm.weight")
+    return name.replace("LayerNorm.beta", "LayerNorm.bias")
 
 
 def _transposed_if_needed(weight: Tensor, name: str, family: Family) -> Tensor:

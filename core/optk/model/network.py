@@ -8,9 +8,12 @@ from torch import Tensor, nn
 
 from optk.batch import Batch, on_device
 from optk.model.architecture import Architecture
-from optk.model.heads import Classifier, VocabularyLayer, make_heads
+from optk.model.heads import LANGUAGE_HEADS, Classifier, VocabularyLayer, make_heads
 from optk.model.transformer import Transformer
 from optk.recipe.tasks import HeadKind
+
+# The matrices through which a block's two branches write to the residual stream.
+_BRANCH_OUTPUTS = ("attention_out.weight", "down_proj.weight")
 
 
 class Network(nn.Module):
@@ -19,7 +22,7 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, head: HeadKind = "causal_lm") -> None:
         super().__init__()
         self.architecture = architecture
-        self.predicts_tokens = head in ("causal_lm", "masked_lm", "next_sentence")
+        self.predicts_tokens = head in LANGUAGE_HEADS
         with torch.device("meta"):
             self.body = Transformer(architecture)
             self.heads = nn.ModuleDict(make_heads(architecture, head))
@@ -28,7 +31,7 @@ class Network(nn.Module):
     def logits(self, x: Tensor) -> Tensor:
         """From pooled sequences, or from tokens, through the layers of the task's head."""
         for name, layer in self.heads.items():
-            if name != "masked_lm":
+            if name not in ("masked_lm", "output"):
                 x = layer(x)
         return x
 
@@ -53,11 +56,17 @@ class Network(nn.Module):
         """Some rows of x at a time, and their logits over the vocabulary."""
         return self.vocabulary.logits(*self._vocabulary_inputs(x))
 
+    @property
+    def vocabulary_matrix(self) -> Tensor:
+        """[vocabulary, width]: what turns last vectors into logits over the vocabulary."""
+        is_tied = self.architecture.tie_embeddings
+        return self.body.tokens.weight if is_tied else self.heads.get_parameter("output.weight")
+
     def _vocabulary_inputs(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         if "masked_lm" not in self.heads:
-            return x, self.body.tokens.weight, None
+            return x, self.vocabulary_matrix, None
         head = self.heads["masked_lm"]
-        return head(x), self.body.tokens.weight, head.get_parameter("bias")
+        return head(x), self.vocabulary_matrix, head.get_parameter("bias")
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
@@ -69,14 +78,25 @@ class Network(nn.Module):
             if any(key not in weights for key, _ in head.named_parameters(f"heads.{name}"))
         ]
 
-    def fill(self, weights: Mapping[str, Tensor], seed: int = 0, std: float = 0.02) -> Self:
-        """Load the given weights. Missing ones, and the rows of added tokens, are random."""
+    def fill(
+        self,
+        weights: Mapping[str, Tensor],
+        seed: int = 0,
+        std: float = 0.02,
+        zero_init: bool = False,
+    ) -> Self:
+        """Load the given weights. Missing ones, and the rows of added tokens, are random.
+
+        With `zero_init`, each branch of a new block starts out adding nothing.
+        """
         generator = torch.Generator().manual_seed(seed)
         std = self.architecture.init_std or std
 
         def draw(name: str, shape: tuple[int, ...]) -> Tensor:
             if len(shape) > 1:
-                return torch.empty(shape).normal_(0, std, generator=generator)
+                # Drawn in any case, so that `zero_init` changes no other weight.
+                matrix = torch.empty(shape).normal_(0, std, generator=generator)
+                return matrix.zero_() if zero_init and name.endswith(_BRANCH_OUTPUTS) else matrix
             return torch.zeros(shape) if name.endswith(("bias", "mean")) else torch.ones(shape)
 
         state = {}

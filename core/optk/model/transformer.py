@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from optk.batch import Batch
 from optk.model.architecture import Architecture
-from optk.model.attention import Attention, KeyValueCache, Rotary, Sequences
+from optk.model.attention import Attention, KeyValueCache, QKNorm, Rotary, Sequences
 from optk.model.layers import MLP, Residual, make_norm
 
 
@@ -21,6 +21,8 @@ class Block(nn.Module):
         already_normed = self.pre_norm and architecture.embedding_norm and layer == 0
 
         self.qkv = nn.Linear(hidden, 3 * hidden, bias)
+        head_size = hidden // self.heads
+        self.qk_norm = QKNorm(head_size, architecture.norm_eps) if architecture.qk_norm else None
         self.rotary = (
             Rotary(architecture.rotary_bases[layer]) if architecture.rotary_bases else None
         )
@@ -42,6 +44,8 @@ class Block(nn.Module):
         """[tokens, hidden] to the same, or to [rows, hidden] if only those rows are wanted."""
         normed = self.attention_norm(x).to(self.qkv.weight.dtype) if self.pre_norm else x
         qkv = self.qkv(normed).unflatten(1, (3, self.heads, -1))
+        if self.qk_norm:
+            qkv = self.qk_norm(qkv)
         if self.rotary:
             qkv = self.rotary(qkv, sequences)
         attended = (cache.attend(qkv) if cache else self.attention(qkv, sequences)).flatten(1)

@@ -1,7 +1,7 @@
 """Every key of a recipe, with its type, range and default."""
 
 import math
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -31,6 +31,7 @@ def _known_encoding(name: str) -> str:
 
 
 SAMPLE = "sample"  # given in place of a path, it means the questions that ship with optk
+Activation: TypeAlias = Literal["gelu", "silu", "squared-relu"]
 
 
 class BenchmarkSettings(Section):
@@ -51,7 +52,12 @@ class BenchmarkSettings(Section):
 
 
 class ModelSettings(Section):
-    SIZES: ClassVar = ("layers", "hidden", "heads", "feed_forward", "positions")
+    # The keys that only a preset without pretrained weights takes.
+    FROM_SCRATCH: ClassVar = (
+        *("layers", "hidden", "heads", "feed_forward", "positions", "position_encoding"),
+        *("rotary_base", "norm_placement", "qk_norm", "activation", "gated", "bias"),
+        "tie_embeddings",
+    )
 
     name: Name = Field(
         description="a preset, a hub name or a folder. With pretrained weights, `bert-tiny` is "
@@ -62,23 +68,50 @@ class ModelSettings(Section):
         None, "load the model's weights; by default, true except when pretraining a preset"
     )
     layers: Layers | None = key(
-        None, "the number of layers; like the next four, only for a preset that is not pretrained"
+        None,
+        "the number of layers; like all keys up to `tie_embeddings`, only for a preset that is "
+        "not pretrained",
     )
     hidden: Count | None = key(None, "the hidden size")
     heads: Count | None = key(None, "attention heads; by default, hidden / 64")
     feed_forward: Count | None = key(
-        None, "the feed-forward size; by default 4 x hidden, which GPT-1 always has"
+        None,
+        "the feed-forward size; by default 4 x hidden, which GPT-1 always has, or "
+        "8/3 x hidden if `gated`",
     )
     positions: Count | None = key(
         None, "the context length; by default, 512 or `data.max_length` if that is more"
     )
+    position_encoding: Literal["learned", "rotary"] | None = key(
+        None, "how the model knows a token's position; by default, `learned`"
+    )
+    rotary_base: Annotated[float, Field(gt=1)] | None = key(
+        None, "the base of the rotary positions' wavelengths; by default, 10,000"
+    )
+    norm_placement: Literal["post", "pre"] | None = key(
+        None, "norms come after each residual sum (`post`, the default) or before each branch"
+    )
+    qk_norm: bool | None = key(None, "an RMS norm of each head's queries and keys; by default, off")
+    activation: Activation | None = key(None, "of the feed-forward layer; by default, `gelu`")
+    gated: bool | None = key(None, "a gate in the feed-forward layer, as in GEGLU; by default, off")
+    bias: bool | None = key(None, "biases in the blocks' layers and in norms; by default, on")
+    tie_embeddings: bool | None = key(
+        None, "the token embeddings are also the output layer; by default, on"
+    )
     dropout: Share | None = key(
         None, "dropout probability, also on attention weights; by default, the model's, or 0.1"
     )
-    norm: Literal["layer", "batch"] | None = key(
-        None, "the normalization; `batch` is for BERT only; by default, the model's"
+    norm: Literal["layer", "rms", "batch"] | None = key(
+        None, "the normalization; `batch` is for encoders only; by default, the model's"
     )
     init_std: Positive = key(0.02, "the standard deviation of new matrices and embeddings")
+    zero_init: bool = key(False, "start the last matrix of each branch of a new block at zero")
+
+    @model_validator(mode="after")
+    def _base_has_positions(self) -> Self:
+        if self.rotary_base and not self.position_encoding:
+            raise ValueError("rotary_base needs position_encoding: rotary")
+        return self
 
 
 class TokenizerSettings(Section):

@@ -67,6 +67,9 @@ class MaskingSettings(TaskSection):
     mask_rate: Annotated[float, Field(gt=0, le=1)] = key(
         0.15, "the share of tokens to predict; at least one, never a special one"
     )
+    initial_mask_rate: Annotated[float, Field(gt=0, le=1)] | None = key(
+        None, "the share at the first step; it moves linearly to `mask_rate`, which dev always has"
+    )
     whole_words: bool = key(False, "mask all pieces of a word together")
 
 

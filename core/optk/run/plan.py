@@ -10,7 +10,7 @@ from optk.data.holdout.trained_on import TrainedOn
 from optk.errors import InputError
 from optk.events import Job
 from optk.model.architecture import Architecture
-from optk.model.hf_config import from_preset
+from optk.model.from_scratch import check_savable, from_preset
 from optk.model.network import Network
 from optk.optim.rules import find_optimizer
 from optk.recipe import Recipe, revise
@@ -70,6 +70,8 @@ def make_plan(
     if checkpoint is None and recipe.model.name in PRESETS:
         check_family(recipe, PRESETS[recipe.model.name].family)
         if not recipe.model.pretrained:
+            if not for_comparison:  # which saves no model
+                check_savable(recipe.model, recipe.task)
             vocab_size = 0 if recipe.tokenizer.path else recipe.tokenizer.vocab_size
             architecture = from_preset(
                 PRESETS[recipe.model.name], recipe.model, vocab_size, recipe.data.max_length

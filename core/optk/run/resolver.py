@@ -24,6 +24,7 @@ _NARROW = 256  # up to this width, BERT-base's learning rate is far too low
 class _Model(NamedTuple):
     causal: bool
     width: int
+    can_offset_output: bool = True
 
 
 def resolve_recipe(
@@ -39,6 +40,9 @@ def resolve_recipe(
 
     # A task's recipe is made for BERT-base, so another kind of model gets other settings.
     model = yield from _describe(recipe.model.name)
+    if recipe.task.target_scale and not model.can_offset_output:
+        overrides = ({"task.center": 0}, *overrides)
+        recipe = read_recipe(name, *overrides)
     is_narrow = (recipe.model.hidden or model.width) <= _NARROW
     if recipe.task.head == "span":
         fitting = "squad-tiny" if is_narrow else None
@@ -84,4 +88,4 @@ def _describe(name: str) -> Job[_Model]:
     from optk.model.folder import open_model  # only now, since it imports torch
 
     architecture = (yield from open_model(name)).architecture
-    return _Model(architecture.causal, architecture.hidden)
+    return _Model(architecture.causal, architecture.hidden, architecture.can_offset_output)

@@ -30,7 +30,7 @@ def make_trainer(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Traine
             # Most classes are absent from most rows. A head that starts at even odds would first
             # bend the body toward saying no to everything.
             weights["heads.classifier.bias"] = examples.log_odds()
-    network.fill(weights, recipe.seed, recipe.model.init_std)
+    network.fill(weights, recipe.seed, recipe.model.init_std, recipe.model.zero_init)
     noise = recipe.extras.gradient_noise
     trainer = Trainer(
         network, plan.task, plan.device, recipe.train, recipe.optimizer, recipe.seed, noise

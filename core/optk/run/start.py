@@ -11,7 +11,7 @@ from optk.model.architecture import Architecture
 from optk.model.classifier import output_count
 from optk.model.families import FAMILIES
 from optk.model.folder import ModelFolder, locate, open_model
-from optk.model.hf_config import from_preset
+from optk.model.from_scratch import from_preset
 from optk.recipe import Recipe
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import ModelSettings
@@ -59,6 +59,7 @@ def find_start(
         vocab_size=max(start.architecture.vocab_size, tokenizer.size),
         outputs=output_count(recipe.task),
     )
+    _check_center(recipe, architecture)
     return Start(_with_settings(architecture, recipe.model), tokenizer, start.weights)
 
 
@@ -71,12 +72,27 @@ def _with_settings(architecture: Architecture, settings: ModelSettings) -> Archi
         raise InputError(
             "model.norm: batch would leak a GPT's later tokens into earlier ones. Use BERT."
         )
-    return replace(architecture, norm=settings.norm or architecture.norm)
+    norm = settings.norm or architecture.norm
+    if norm != architecture.norm and "rms" in (norm, architecture.norm):
+        raise InputError(
+            f"model.norm cannot change the {architecture.norm} norms of {settings.name} to {norm}. "
+            "Remove the key."
+        )
+    return replace(architecture, norm=norm)
+
+
+def _check_center(recipe: Recipe, architecture: Architecture) -> None:
+    center, _ = recipe.task.target_scale or (0, 1)
+    if center and not architecture.can_offset_output:
+        raise InputError(
+            f"A model of type {architecture.family} has no bias that could hold the targets' "
+            f"center of {center:g} once it is saved. Use --set task.center=0"
+        )
 
 
 def _from_preset(recipe: Recipe, source: Source) -> Job[Start]:
     preset = PRESETS[recipe.model.name]
-    architecture = from_preset(preset, recipe.model, 0, recipe.data.max_length)
+    architecture = from_preset(preset, recipe.model, 0, recipe.data.max_length, recipe.task.head)
     _check_length(recipe, architecture)
     if recipe.tokenizer.path:
         tokenizer = load_tokenizer((yield from locate(recipe.tokenizer.path)))
@@ -88,7 +104,9 @@ def _from_preset(recipe: Recipe, source: Source) -> Job[Start]:
 
 def _from_folder(recipe: Recipe) -> Job[Start]:
     model = recipe.model
-    fixed = [f"model.{key}" for key in ModelSettings.SIZES if getattr(model, key)]
+    fixed = [
+        f"model.{key}" for key in ModelSettings.FROM_SCRATCH if getattr(model, key) is not None
+    ]
     if fixed:
         raise InputError(f"{fixed[0]} cannot change the shape of {model.name}. Remove the key.")
     folder = yield from open_model(model.name)

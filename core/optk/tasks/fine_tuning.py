@@ -26,7 +26,8 @@ class Framer:
         self.framing, self.truncate = Framing.of(tokenizer), tokenizer.truncate
         self.causal, self.both_orders = architecture.causal, architecture.both_orders
         self.training, self.max_length = training, max_length
-        self._auxiliary = self.causal and training and lm_weight > 0
+        # An untied model's vocabulary matrix is no part of a fine-tuned one.
+        self._auxiliary = self.causal and architecture.tie_embeddings and training and lm_weight > 0
 
     def room(self, pair: bool) -> int:
         """How many tokens of text fit in a sequence, beside the special tokens."""

@@ -75,6 +75,15 @@ class TrainingExamples(Examples, Protocol):
         ...
 
 
+@runtime_checkable
+class Scheduled(Protocol):
+    """Training examples that change over a run."""
+
+    def at(self, progress: float) -> Examples:
+        """As they are at this point: 0 at the first step, and 1 at the last."""
+        ...
+
+
 @dataclass(frozen=True)
 class Splits:
     train: TrainingExamples | None  # None when only evaluating

@@ -124,7 +124,7 @@ def choose_lanes(architecture: Architecture, device: torch.device, fused: bool =
 
     Without the fused kernels, even two cores are used better by two lanes than by one.
     """
-    if device.type != "cpu" or architecture.norm != "layer" or architecture.hidden < 512:
+    if device.type != "cpu" or architecture.norm == "batch" or architecture.hidden < 512:
         return 1
     threads = torch.get_num_threads()
     most = max(threads // _THREADS_PER_LANE, 1 if fused else 2)

@@ -68,7 +68,7 @@ class Lanes:
 
 def lanes_for(settings: TrainSettings, architecture: Architecture, device: torch.device) -> Lanes:
     is_plain = settings.compile is not True and settings.parallel == "ddp"
-    possible = is_plain and device.type == "cpu" and architecture.norm == "layer"
+    possible = is_plain and device.type == "cpu" and architecture.norm != "batch"
     return _cached_lanes((settings.lanes or 1) if possible else 1, torch.get_num_threads())
 
 

@@ -12,7 +12,7 @@ from optk.data.order import Order, RandomStream, generator
 from optk.errors import Diverged, RunError, Stopped
 from optk.events import Evaluated, Job, Note, Progress, Saved, Stepped
 from optk.metrics.scores import Scores
-from optk.tasks.task import Examples, Metric, Splits, Task
+from optk.tasks.task import Examples, Metric, Scheduled, Splits, Task
 from optk.training.distributed import ranks
 from optk.training.evaluation import evaluate
 from optk.training.rescoring import rescore_best
@@ -38,6 +38,15 @@ class Workload:
     patience: int | None  # evaluations without a better score before an early stop
     scores_start: bool = False  # evaluate before the first step too
 
+    def examples_of(self, step: int) -> Iterable[Example]:
+        source: Examples | None = self.splits.train
+        assert source is not None
+        if isinstance(source, Scheduled):
+            source = source.at((step - 1) / max(self.steps - 1, 1))
+        indices = self.order.batch(step)
+        examples = _StepExamples(source, indices, self.seed, step)
+        return list(examples) if len(indices) <= _MAX_EXAMPLES_IN_MEMORY else examples
+
 
 def train(
     trainer: Trainer, workload: Workload, state: RunState, save: Callable[[], object], stop: Event
@@ -51,13 +60,7 @@ def train(
         with trainer.start_weights():
             state.metrics_before = (yield from _dev_scores(trainer, workload)).metrics
 
-    @lru_cache(maxsize=1)
-    def examples_of(step: int) -> Iterable[Example]:
-        assert workload.splits.train is not None
-        indices = workload.order.batch(step)
-        examples = _StepExamples(workload.splits.train, indices, workload.seed, step)
-        return list(examples) if len(indices) <= _MAX_EXAMPLES_IN_MEMORY else examples
-
+    examples_of = lru_cache(maxsize=1)(workload.examples_of)
     while state.step < steps and not state.stopped_early:
         step, began = state.step + 1, time.perf_counter()
         examples = examples_of(step)

@@ -16,7 +16,7 @@ def trains_in_int8(
     settings: TrainSettings, architecture: Architecture, device: torch.device
 ) -> bool:
     """Whether `auto` takes int8: where it is faster, and measured scores show no loss."""
-    is_proven = FAMILIES[architecture.family].int8_by_default and architecture.norm == "layer"
+    is_proven = FAMILIES[architecture.family].int8_by_default and architecture.norm != "batch"
     is_faster = architecture.hidden >= _NARROWEST
     return is_proven and is_faster and _obstacle(settings, architecture, device) is None
 

@@ -15,7 +15,7 @@ from optk.events import finish
 from optk.kernels import apply_kernels, compiling
 from optk.kernels.attention import GroupedAttention
 from optk.kernels.compiling import GraphedBlocks, graph_blocks, rounded_boundaries
-from optk.model.hf_config import from_preset
+from optk.model.from_scratch import from_preset
 from optk.model.network import Network
 from optk.recipe import revise
 from optk.recipe.presets import PRESETS

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from optk.batch import Example, Targets, pack
-from optk.model.hf_config import from_preset
+from optk.model.from_scratch import from_preset
 from optk.model.hf_weights import export_weights
 from optk.model.network import Network
 from optk.recipe.presets import PRESETS

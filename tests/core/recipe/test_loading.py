@@ -45,7 +45,11 @@ def test_steps_replace_inherited_epochs_and_a_task_drops_keys_that_it_lacks():
     assert load("extends: gpt1", "train.steps=5").train.epochs is None
     assert load("extends: bert-base", "train.epochs=2").train.steps is None
     recipe = load("extends: bert-base\ntask: {negatives: anywhere, mask_rate: .2}", "task.name=mlm")
-    assert recipe.task.model_dump() == {"name": "mlm", "mask_rate": 0.2, "whole_words": False}
+    assert recipe.task.model_dump(exclude_none=True) == {
+        "name": "mlm",
+        "mask_rate": 0.2,
+        "whole_words": False,
+    }
 
 
 @pytest.mark.parametrize(

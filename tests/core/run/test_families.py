@@ -50,7 +50,8 @@ def check_pair(ours, theirs, tokenizer):
 
 def check_number(ours, theirs, tokenizer):
     expected = theirs(**tokenizer(TEXT, return_tensors="pt")).logits.item()
-    assert 200_000 < expected < 300_000
+    # Qwen3 has no bias to start at the targets' mean, and two steps do not take it there.
+    assert 200_000 < expected < 300_000 or theirs.config.model_type == "qwen3"
     assert ours.predict(TEXT)["prediction"] == pytest.approx(expected, rel=1e-5)
 
 

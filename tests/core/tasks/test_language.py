@@ -14,6 +14,7 @@ from optk.recipe import revise
 from optk.recipe.tasks import MaskedLMSettings
 from optk.run.plan import make_plan
 from optk.run.saved import recipe_for
+from optk.run.setup import make_workload
 from optk.tasks.language.masked_lm import FOLLOWS
 from optk.tasks.language.masking import Masker
 from optk.tokenizer.loading import load_tokenizer
@@ -32,6 +33,19 @@ def tokenizer(tmp_path_factory):
 def text_file(content):
     Path("a.txt").write_text(content, encoding="utf-8")
     return "a.txt"
+
+
+def test_the_masked_share_moves_linearly_over_the_run_and_dev_keeps_the_last(story):
+    keys = {"train__steps": 5, "train__batch_size": 8, "data__max_length": 64}
+    steady = finish(make_plan(small_recipe("mlm", story, **keys)))
+    plan = finish(make_plan(small_recipe("mlm", story, task__initial_mask_rate=0.55, **keys)))
+    workload = finish(make_workload(plan))
+    for step, share in enumerate([0.55, 0.45, 0.35, 0.25, 0.15], 1):
+        for example in workload.examples_of(step):
+            wanted = share * (len(example.tokens) - 2)
+            assert len(example.targets["mlm"].labels) == pytest.approx(wanted, abs=0.51)
+    ours, usual = (p.splits.dev.example(0, np.random.default_rng(0)) for p in (plan, steady))
+    assert ours.tokens.tolist() == usual.tokens.tolist()
 
 
 def test_masking_takes_15_percent_and_treats_them_80_10_10(tokenizer):

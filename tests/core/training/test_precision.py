@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import optk
-from families import save_family
+from families import DECODERS, pretraining_task, save_family
 from optk import kernels
 from optk.compare.trial import PlanCache
 from optk.errors import InputError
@@ -59,10 +59,10 @@ def gradient_of(recipe, **keys):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_has_the_gradient_of_fp32_within_rounding(family, story):
-    task = "causal-lm" if "gpt" in family else "mlm"
+    task = pretraining_task(family)
     save_family("base", family, task, 128, 0.02)
     keys = {"model.name": "base", "data.train": str(story), "data.max_length": 24}
-    recipe = optk.load_recipe("gpt-continue" if "gpt" in family else "bert-continue", keys)
+    recipe = optk.load_recipe("gpt-continue" if family in DECODERS else "bert-continue", keys)
     loss, gradient, norm = gradient_of(recipe, train__precision="int8")
     exact_loss, exact, _ = gradient_of(recipe, train__precision="fp32")
     assert loss == pytest.approx(exact_loss, rel=0.003)

@@ -13,16 +13,17 @@ from optk.kernels.fused.attention import FusedAttention
 from optk.kernels.fused.dropout import FusedDropout, FusedResidual
 from optk.kernels.fused.gelu import FusedMLP
 from optk.kernels.fused.int8 import Int8Linear
-from optk.kernels.fused.norms import FusedLayerNorm
+from optk.kernels.fused.norms import FusedLayerNorm, FusedRMSNorm
 from optk.kernels.fused.rotary import FusedRotary
 from optk.kernels.fused.rounding import Int8Rows, room_for_weights, round_rotated
 from optk.kernels.fused.vocabulary import Int8VocabularyLayer
 from optk.model.attention import Attention, Rotary
-from optk.model.layers import MLP, Residual
+from optk.model.layers import MLP, Residual, RMSNorm
 from optk.model.network import Network
 
 FUSED_KERNELS: dict[type[nn.Module], type[nn.Module]] = {
     nn.LayerNorm: FusedLayerNorm,
+    RMSNorm: FusedRMSNorm,
     nn.Dropout: FusedDropout,
     Residual: FusedResidual,
     MLP: FusedMLP,
@@ -44,7 +45,7 @@ class Int8Weights:
                 self._matrices[module] = module.weight
         if network.predicts_tokens:
             network.vocabulary = Int8VocabularyLayer()
-            self._matrices[network.vocabulary] = network.body.tokens.weight
+            self._matrices[network.vocabulary] = network.vocabulary_matrix
         self.copies: dict[Tensor, Int8Rows] = {}  # by master weight
 
     def round(self, skipped: Container[Tensor] = ()) -> None:

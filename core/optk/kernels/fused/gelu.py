@@ -15,6 +15,8 @@ from optk.model.layers import MLP
 
 class FusedMLP(MLP):
     def forward(self, x: Tensor) -> Tensor:
+        if self.activation != "gelu":
+            return super().forward(x)
         activation, down = FusedGelu(self.gelu == "tanh", self.gated), self.down_proj
         x = self.up_proj(x)
         if type(down) is FastLinear and not self.dropout.p:

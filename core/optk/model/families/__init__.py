@@ -6,7 +6,9 @@ from optk.model.families.electra import ELECTRA
 from optk.model.families.family import Family
 from optk.model.families.gpt1 import GPT1
 from optk.model.families.gpt2 import GPT2
+from optk.model.families.jina import JINA
 from optk.model.families.modernbert import MODERNBERT
+from optk.model.families.qwen3 import QWEN3
 from optk.model.families.roberta import CAMEMBERT, ROBERTA, XLM_ROBERTA
 
 FAMILIES: dict[str, Family] = {
@@ -17,6 +19,8 @@ FAMILIES: dict[str, Family] = {
     "distilbert": DISTILBERT,
     "electra": ELECTRA,
     "modernbert": MODERNBERT,
+    "jina_embeddings_v3": JINA,
     "openai-gpt": GPT1,
     "gpt2": GPT2,
+    "qwen3": QWEN3,
 }

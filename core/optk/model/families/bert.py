@@ -59,6 +59,7 @@ BERT = Family(
         "cls.predictions.decoder.weight": "embeddings.word_embeddings.weight",
         "cls.predictions.decoder.bias": "cls.predictions.bias",
     },
+    holds={},
     # transformers would never train the embedding of a padding token.
     write=lambda architecture: {"pad_token_id": None},
 )

@@ -41,5 +41,7 @@ GPT1 = Family(
     },
     tied={"lm_head.weight": "tokens_embed.weight"},
     transposed=True,
+    any_feed_forward=False,
+    holds={},
     read=lambda config, fields: {"feed_forward": 4 * fields["hidden"]},
 )

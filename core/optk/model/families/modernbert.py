@@ -1,9 +1,10 @@
 """ModernBERT (Warner et al., 2024): pre-norm, gated, rotary, and mostly with a sliding window."""
 
 from optk.model.architecture import Architecture
-from optk.model.families.family import Config, Family, Head, Key
+from optk.model.families.family import Config, Family, Head, Key, rope_parameters, rotary_base
 
 _FULL, _SLIDING = "full_attention", "sliding_attention"
+_TOKEN_IDS = [f"{role}_token_id" for role in ("pad", "bos", "eos", "cls", "sep")]
 _OLDER_BASE_KEYS = {_FULL: ("global_rope_theta", 160_000), _SLIDING: ("local_rope_theta", 10_000)}
 
 
@@ -13,10 +14,8 @@ def _read(config: Config, fields: Config) -> Config:
     kinds = kinds or [_SLIDING if layer % every else _FULL for layer in range(fields["layers"])]
     bases = {}
     for kind, older_key in _OLDER_BASE_KEYS.items():
-        rope = (config.get("rope_parameters") or {}).get(kind) or {}
-        if rope.get("rope_type", "default") != "default":
-            raise ValueError(f"rope_parameters has the rope_type {rope['rope_type']!r}")
-        bases[kind] = rope.get("rope_theta") or config.get(*older_key)
+        rope = (config.get("rope_parameters") or {}).get(kind)
+        bases[kind] = rotary_base(rope, config.get(*older_key))
     window = config.get("local_attention", 128) // 2
     return {
         "rotary_bases": [bases[kind] for kind in kinds],
@@ -27,12 +26,15 @@ def _read(config: Config, fields: Config) -> Config:
 
 
 def _write(architecture: Architecture) -> Config:
-    kinds = [_SLIDING if window else _FULL for window in architecture.windows]
+    windows = architecture.windows or (None,) * architecture.layers
+    kinds = [_SLIDING if window else _FULL for window in windows]
     bases = {kind: base for kind, (_, base) in _OLDER_BASE_KEYS.items()}
     bases |= dict(zip(kinds, architecture.rotary_bases, strict=True))  # type: ignore[arg-type]
     return {
+        # Without these keys, transformers assumes the published vocabulary's ids.
+        **{key: architecture.token_ids.get(key) for key in _TOKEN_IDS},
         "layer_types": kinds,
-        "rope_parameters": {k: {"rope_type": "default", "rope_theta": b} for k, b in bases.items()},
+        "rope_parameters": {kind: rope_parameters(base) for kind, base in bases.items()},
         "local_attention": 2 * max(filter(None, architecture.windows), default=64),
     }
 
@@ -92,6 +94,12 @@ MODERNBERT = Family(
         "span": Head("ForQuestionAnswering", _TRANSFORM | {"span": "classifier"}),
     },
     tied={"decoder.weight": "embeddings.tok_embeddings.weight"},
+    holds={
+        "position_encoding": ["rotary"],
+        "norm_placement": ["pre"],
+        "gated": [True],
+        "bias": [False, True],
+    },
     read=_read,
     write=_write,
 )

@@ -1,7 +1,9 @@
 """BERT's pretraining: masked tokens, alone or with next-sentence prediction."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -30,6 +32,15 @@ class MaskedExamples[Settings: MaskingSettings](TextExamples[Settings]):
 
     def example(self, index: int, random: np.random.Generator) -> Example:
         return self._masked([slice(*self.windows[index])], {}, random)
+
+    def at(self, progress: float) -> Self:
+        first, last = self.settings.initial_mask_rate, self.settings.mask_rate
+        if first is None:
+            return self
+        settings = self.settings.model_copy(update={"mask_rate": first + (last - first) * progress})
+        examples = copy(self)
+        examples._masker = Masker(self.tokenizer, settings)
+        return examples
 
     def _masked(
         self, runs: list[slice], other_targets: dict[str, Targets], random: np.random.Generator

@@ -13,7 +13,7 @@ from optk.kernels.dropout import seed_dropout
 from optk.kernels.fused import launching
 from optk.model.architecture import Architecture
 from optk.model.attention import Attention, Rotary, Sequences
-from optk.model.layers import MLP, Residual
+from optk.model.layers import MLP, Residual, RMSNorm
 
 CPU = torch.device("cpu")
 SHAPE = Architecture("bert", 100, layers=1, hidden=64, heads=2, feed_forward=96, positions=64)
@@ -59,6 +59,14 @@ def test_layer_norm(dtype, bias):
     for parameter in plain.parameters():
         nn.init.normal_(parameter)
     x = (5 + torch.randn(1000, 96)).to(dtype)
+    assert_near(passes(fused(plain), x), passes(plain.double(), x.double()), TOLERANCES[dtype])
+
+
+@in_both_precisions
+def test_rms_norm_of_each_head(dtype):
+    plain = RMSNorm(64, eps=1e-6)
+    nn.init.normal_(plain.weight)
+    x = (2 + torch.randn(100, 3, 64)).to(dtype)
     assert_near(passes(fused(plain), x), passes(plain.double(), x.double()), TOLERANCES[dtype])
 
 
