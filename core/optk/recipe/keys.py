@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import permutations
 from typing import Any, TypeAlias
 
 from optk.errors import InputError
@@ -28,15 +29,15 @@ KEYS = ["seed"] + [
         key for settings_class in classes for key in settings_class.model_fields
     )
 ]
+_LENGTH_KEYS = ("train.steps", "train.epochs", "train.minutes")
 # Setting the first key of a pair clears the second key in the earlier layers.
 _EXCLUSIVE_KEYS = (
-    ("train.steps", "train.epochs"),
-    ("train.epochs", "train.steps"),
+    *permutations(_LENGTH_KEYS, 2),
     ("train.batch_size", "train.batch_tokens"),
 )
 # The keys that each item of `train.fit` decides.
 FITTED_KEYS = {
-    "length": ("train.steps", "train.epochs"),
+    "length": _LENGTH_KEYS,
     "lr": ("optimizer.lr", "optimizer.body_lr", "optimizer.name"),
 }
 

@@ -190,6 +190,9 @@ class TrainSettings(Section):
     epochs: Annotated[float, Field(ge=1e-6, le=1e9)] | None = key(
         None, "passes over the data; setting it clears `steps`; with neither, one epoch"
     )
+    minutes: Annotated[float, Field(gt=0, le=1e7)] | None = key(
+        None, "choose `steps` to fill this time; setting it clears `steps` and `epochs`"
+    )
     batch_size: Count | Literal["full"] = key(
         32, "rows or windows in a step, over all ranks and micro-batches"
     )
@@ -237,6 +240,8 @@ class TrainSettings(Section):
     def _one_length(self) -> Self:
         if self.steps and self.epochs:
             raise ValueError("give steps or epochs, not both")
+        if self.minutes and self.epochs:
+            raise ValueError("give minutes or epochs, not both")
         return self
 
     def step_count(self, epoch_steps: int) -> int:
@@ -272,3 +277,14 @@ class Recipe(Section):
     def title(self) -> str:
         """The task as the user names it."""
         return self.benchmark.name or self.task.name
+
+    def keys_for_steps(self, steps: int) -> dict[str, object]:
+        """What `train.minutes` sets once it has found its steps. It stays, as a record."""
+        warmup = self.schedule.warmup
+        if warmup >= 1:  # in steps, which must leave half of the run for the decay
+            warmup = min(warmup, steps // 2)
+        return {
+            "train.minutes": self.train.minutes,
+            "train.steps": steps,
+            "schedule.warmup": warmup,
+        }

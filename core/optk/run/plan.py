@@ -32,6 +32,7 @@ from optk.training.placing import uses_fused_kernels
 from optk.training.precision import check_int8, trains_in_int8
 
 _COMPILE_STEPS = 2000  # a shorter run does not repay half a minute of compiling
+DEFAULT_EVALUATIONS = 10  # in a run of a given number of steps
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ def make_plan(
     device = hardware.choose_device(recipe.train.device)
     if training:
         find_optimizer(recipe.optimizer)
+        if recipe.train.minutes and not recipe.train.steps:
+            raise InputError("train.minutes is for a single run. Give a comparison train.steps.")
         _check_shardable(recipe, recipe.model.norm)
     if checkpoint is None and recipe.model.name in PRESETS:
         check_family(recipe, PRESETS[recipe.model.name].family)
@@ -109,7 +112,7 @@ def make_plan(
         size = _batch_size(settings, splits.train)
         epoch = math.ceil(len(splits.train) / size)
         steps = settings.step_count(epoch)
-        default_interval = math.ceil(steps / 10) if settings.steps else epoch
+        default_interval = math.ceil(steps / DEFAULT_EVALUATIONS) if settings.steps else epoch
         choices["train.eval_every"] = settings.eval_every or default_interval
         choices["train.compile"] = _compiles(settings, start.architecture, device, steps)
     return Plan(

@@ -25,7 +25,7 @@ _FREE = (
     "data.dev",
 )
 # A single run may change these too. The trials of a comparison would no longer compare.
-_FREE_IN_SINGLE_RUN = ("train.steps", "train.epochs", "train.precision")
+_FREE_IN_SINGLE_RUN = ("train.steps", "train.epochs", "train.minutes", "train.precision")
 _BY_MACHINE: dict[str, object] = {
     "train.precision": "auto",
     "train.token_budget": None,
@@ -53,6 +53,7 @@ def free_keys(recipe: Recipe) -> set[str]:
 
 def resumed_recipe(recipe: Recipe, stored: Recipe, single_run: bool = True) -> Recipe:
     """The recipe with the run's automatic choices, or an error that names what differs."""
+    recipe = _with_timed_steps(recipe, stored)
     before, now = flatten(stored.model_dump()), flatten(recipe.model_dump())
     reused = {
         key: before[key]
@@ -78,6 +79,19 @@ def resumed_recipe(recipe: Recipe, stored: Recipe, single_run: bool = True) -> R
             "batch norm, the token budget may change. Undo it, or start a new run."
         )
     return revise(recipe, reused)
+
+
+def _with_timed_steps(recipe: Recipe, stored: Recipe) -> Recipe:
+    """A run that was fitted to a time keeps its steps, however fast the machine is now."""
+    minutes = recipe.train.minutes
+    if not minutes or recipe.train.steps:
+        return recipe
+    if minutes != stored.train.minutes or not stored.train.steps:
+        raise InputError(
+            "train.minutes cannot change once a run has begun. To make the run longer, set "
+            "train.steps."
+        )
+    return revise(recipe, recipe.keys_for_steps(stored.train.steps))
 
 
 def automatic_keys(recipe: Recipe) -> list[str]:

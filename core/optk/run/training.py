@@ -22,6 +22,7 @@ from optk.run.diagnostics import announce, diagnose
 from optk.run.distributed import team
 from optk.run.exporting import export
 from optk.run.folder import RunFolder, new_run_folder
+from optk.run.minutes import fit_to_minutes
 from optk.run.model_card import write_card
 from optk.run.plan import Plan, make_plan
 from optk.run.resuming import (
@@ -117,6 +118,7 @@ def _prepare(
         if automatic and _device_has_changed(stored, origin.machine if origin else None, device):
             yield Note(f"This is another kind of device: choosing {', '.join(automatic)} again.")
             recipe = revise(recipe, automatic)
+    recipe = yield from fit_to_minutes(recipe)
     plan = yield from make_plan(recipe, checkpoint=checkpoint)
     if checkpoint:
         check_same_split(checkpoint.origin.examples, _examples(plan))

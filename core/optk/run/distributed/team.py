@@ -17,6 +17,7 @@ from optk.events import Job, Started, finish
 from optk.recipe import Recipe
 from optk.run.plan import Plan, make_plan
 from optk.run.setup import make_trainer, make_workload
+from optk.run.timing import time_plan
 from optk.training import loop
 from optk.training.checkpoints import Checkpoint, read_checkpoint
 from optk.training.distributed import ranks
@@ -30,6 +31,7 @@ _CONTROL_GROUP: ContextVar[dist.ProcessGroup | None] = ContextVar("control group
 class _Assignment:
     recipe: Recipe  # with all of rank 0's automatic choices
     checkpoint: Path | None
+    only_timing: bool  # a few steps, from which rank 0 chooses the run's length
 
 
 def lead[Result](job: Job[Result]) -> Job[Result]:
@@ -42,12 +44,13 @@ def lead[Result](job: Job[Result]) -> Job[Result]:
         _CONTROL_GROUP.reset(group)
 
 
-def start_followers(plan: Plan, workload: loop.Workload, checkpoint: Checkpoint | None) -> None:
+def start_followers(
+    plan: Plan, workload: loop.Workload, checkpoint: Checkpoint | None, only_timing: bool = False
+) -> None:
     """Have the others make the same plan, from the cache that this rank has filled."""
     if group := _CONTROL_GROUP.get():
-        ranks.all_gather(
-            _Assignment(plan.recipe, checkpoint.path.absolute() if checkpoint else None), group
-        )
+        path = checkpoint.path.absolute() if checkpoint else None
+        ranks.all_gather(_Assignment(plan.recipe, path, only_timing), group)
         fingerprints = ranks.all_gather(_fingerprint(plan, workload), group)
         if different := [n for n, found in enumerate(fingerprints) if found != fingerprints[0]]:
             raise InputError(
@@ -65,6 +68,9 @@ def follow(stop: Event) -> Job[Any]:
         plan = finish(make_plan(message.recipe, checkpoint=checkpoint))
         workload = finish(make_workload(plan, checkpoint))
         ranks.all_gather(_fingerprint(plan, workload), group)
+        if message.only_timing:
+            finish(time_plan(plan, workload))
+            continue
         trainer = finish(make_trainer(plan, checkpoint))
         state = checkpoint.state if checkpoint else RunState()
         yield Started(Path())
