@@ -76,7 +76,7 @@ def pretrain(
     ] = None,
     dev: Dev = None,
     model: Model = None,
-    task: Annotated[str | None, task_option("causal-lm, mlm or mlm-nsp.")] = None,
+    task: Annotated[str | None, task_option("causal-lm, mlm, mlm-nsp or permutation-lm.")] = None,
     out: Out = None,
     resume: Resume = False,
     nproc: Ranks = 1,

@@ -30,6 +30,13 @@ class BatchTargets(NamedTuple):
     labels: Tensor
 
 
+class Visibility(NamedTuple):
+    """Within its sequence, a row sees the rows whose rank is at most its own horizon."""
+
+    rank: Tensor  # [tokens]
+    horizon: Tensor  # [tokens]
+
+
 @dataclass(frozen=True)
 class Example:
     """One sequence, or a few that one loss compares.
@@ -41,6 +48,7 @@ class Example:
     targets: Mapping[str, Targets]
     second_segment: int | None = None  # the position at which segment 1 starts
     joined: tuple["Example", ...] = ()  # the sequences that make up `tokens`, if several
+    query_token: int | None = None  # stands for a target in two-stream attention
 
 
 def join(sequences: Sequence[Example], targets: Mapping[str, Targets]) -> Example:
@@ -60,6 +68,8 @@ class Batch:
     lengths: Integers  # [sequences], on the host so that reading them never waits for a GPU
     sequence_counts: Integers  # [examples], the number of sequences in each
     targets: Mapping[str, BatchTargets]
+    query_token: int | None = None  # that of its examples
+    visibility: Visibility | None = None  # None: the model alone decides what a token sees
 
     def without_filler(self) -> "Batch":
         lengths = self.lengths[: self.sequence_counts.sum()]
@@ -79,7 +89,7 @@ def pack(examples: Sequence[Example], device: torch.device, width: int = 768) ->
     parts = [part for example in examples for part in example.joined or (example,)]
     sizes = np.array([len(example.joined) or 1 for example in examples])
     runs = [part.tokens for part in parts]
-    if filler := _filler(sum(map(len, runs)), width):
+    if filler := filler_tokens(sum(map(len, runs)), width):
         runs.append(np.zeros(filler, np.int64))
     lengths = np.array([len(run) for run in runs])
     starts = np.cumsum(lengths) - lengths
@@ -111,6 +121,7 @@ def pack(examples: Sequence[Example], device: torch.device, width: int = 768) ->
         lengths=lengths,
         sequence_counts=sizes,
         targets={term: gather(term) for term in examples[0].targets},
+        query_token=examples[0].query_token,
     )
 
 
@@ -120,7 +131,7 @@ def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
-def _filler(tokens: int, width: int) -> int:
+def filler_tokens(tokens: int, width: int) -> int:
     """How many filler tokens round a batch up to one of a few sizes.
 
     Matmul libraries build a kernel for each shape, so only 64 sizes between two powers of two are

@@ -11,12 +11,14 @@ from optk.kernels.devices import VECTOR_SIZE, cpu_has_fused_kernels
 from optk.kernels.dropout import FastDropout, FastResidual
 from optk.kernels.linear import FastLinear, FastMLP
 from optk.kernels.norms import FastLayerNorm
+from optk.kernels.ordered_attention import PaddedOrderedAttention
 from optk.kernels.recomputing import RecomputedBlocks
 from optk.kernels.vocabulary import ChunkedVocabularyLayer
 from optk.model.architecture import Architecture
 from optk.model.attention import Attention
 from optk.model.heads import VocabularyLayer
 from optk.model.layers import MLP, Residual
+from optk.model.ordered_attention import OrderedAttention
 from optk.model.transformer import Blocks
 
 _KERNELS: dict[type[nn.Module], type[nn.Module]] = {
@@ -26,6 +28,7 @@ _KERNELS: dict[type[nn.Module], type[nn.Module]] = {
     Residual: FastResidual,
     MLP: FastMLP,
     Attention: FastAttention,
+    OrderedAttention: PaddedOrderedAttention,
     VocabularyLayer: ChunkedVocabularyLayer,
 }
 

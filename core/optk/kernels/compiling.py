@@ -86,7 +86,7 @@ class GraphedBlocks(Blocks):
         self, x: Tensor, sequences: Sequences, rows: Tensor | None, caches: Sequence[KeyValueCache]
     ) -> Tensor:
         most_tokens = min(_LAUNCH_BOUND // self.architecture.hidden**2, _MOST_GRAPHED)
-        if not self.training or len(x) > most_tokens:
+        if not self.training or len(x) > most_tokens or sequences.visibility:
             return super().forward(x, sequences, rows, caches)
         longest = max(self.architecture.positions, int(sequences.lengths.max()))
         edges = rounded_boundaries(sequences.lengths, longest)

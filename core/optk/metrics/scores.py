@@ -9,7 +9,7 @@ HIGHER_IS_BETTER = {
     **dict.fromkeys(["loss", "mlm_loss", "nsp_loss", "perplexity", "rmse", "mae"], False),
     **dict.fromkeys(["accuracy", "mlm_accuracy", "nsp_accuracy", "next_token_accuracy"], True),
     **dict.fromkeys(["f1", "macro_f1", "best_f1", "exact_match", "best_exact_match"], True),
-    **dict.fromkeys(["mcc", "pearson", "spearman"], True),
+    **dict.fromkeys(["mcc", "pearson", "spearman", "permutation_accuracy"], True),
 }
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from optk.batch import Integers
+from optk.batch import Integers, Visibility
 from optk.model.layers import RMSNorm
 
 _QUERIES_AT_ONCE = 256  # under a sliding window, so that no mask covers a whole long sequence
@@ -15,9 +15,12 @@ _QUERIES_AT_ONCE = 256  # under a sliding window, so that no mask covers a whole
 class Sequences:
     """Where the sequences of a flat batch lie."""
 
-    def __init__(self, lengths: Integers, positions: Tensor) -> None:
+    def __init__(
+        self, lengths: Integers, positions: Tensor, visibility: Visibility | None = None
+    ) -> None:
         self.lengths = lengths  # [sequences]
         self.positions = positions  # [tokens], each within its sequence
+        self.visibility = visibility
         self.layouts: dict[object, Any] = {}  # what a kernel works out once, for all blocks
 
 

@@ -9,6 +9,7 @@ from optk.batch import Batch
 from optk.model.architecture import Architecture
 from optk.model.attention import Attention, KeyValueCache, QKNorm, Rotary, Sequences
 from optk.model.layers import MLP, Residual, make_norm
+from optk.model.ordered_attention import OrderedAttention
 
 
 class Block(nn.Module):
@@ -27,6 +28,7 @@ class Block(nn.Module):
             Rotary(architecture.rotary_bases[layer]) if architecture.rotary_bases else None
         )
         self.attention = Attention(architecture.causal, window, architecture.attention_dropout)
+        self.ordered_attention = OrderedAttention(window, architecture.attention_dropout)
         self.attention_out = nn.Linear(hidden, hidden, bias)
         self.add_attention = Residual(architecture.dropout_p(architecture.attention_out_dropout))
         self.attention_norm = nn.Identity() if already_normed else make_norm(architecture, hidden)
@@ -48,7 +50,8 @@ class Block(nn.Module):
             qkv = self.qk_norm(qkv)
         if self.rotary:
             qkv = self.rotary(qkv, sequences)
-        attended = (cache.attend(qkv) if cache else self.attention(qkv, sequences)).flatten(1)
+        attention = self.ordered_attention if sequences.visibility else self.attention
+        attended = (cache.attend(qkv) if cache else attention(qkv, sequences)).flatten(1)
         if rows is not None:
             x, attended = x.index_select(0, rows), attended.index_select(0, rows)
         return self.after_attention(x, attended)
@@ -118,7 +121,9 @@ class Transformer(nn.Module):
         if architecture.norm_placement == "post":
             x = x.to(self.compute_dtype)
         x = self.embedding_proj(self.dropout(x))
-        x = self.blocks(x, Sequences(batch.lengths, batch.positions), rows, caches)
+        x = self.blocks(
+            x, Sequences(batch.lengths, batch.positions, batch.visibility), rows, caches
+        )
         output: Tensor = self.final_norm(x).to(self.compute_dtype)
         return output
 

@@ -24,6 +24,7 @@ class TaskSection(Section):
     pretraining: ClassVar[bool]
     label_type: ClassVar[LabelTypeName | None] = None  # None: it is not a task on rows
     per_word: ClassVar[bool] = False  # it labels every word, and not the row as a whole
+    hides_targets: ClassVar[bool] = False  # they are in the input, and only attention hides them
     reads_questions: ClassVar[bool] = False
     downloads_squad: ClassVar[bool] = False  # if it is given no data
 
@@ -82,6 +83,19 @@ class NextSentenceSettings(MaskingSettings):
     name: Literal["mlm-nsp"] = "mlm-nsp"
     negatives: Literal["anywhere", "same-document"] = key(
         "anywhere", "where a wrong B comes from; a short document's comes from anywhere"
+    )
+
+
+class PermutationLMSettings(TaskSection):
+    head: ClassVar[HeadKind] = "masked_lm"
+    pretraining: ClassVar[bool] = True
+    hides_targets: ClassVar[bool] = True
+    name: Literal["permutation-lm"] = "permutation-lm"
+    target_rate: Annotated[float, Field(gt=0, le=1)] = key(
+        0.167, "the share of tokens to predict; at least one, never a special one"
+    )
+    max_span: Annotated[int, Field(gt=0, le=10**6)] = key(
+        5, "the targets come in spans of 1 to this many tokens"
     )
 
 
@@ -281,6 +295,7 @@ TaskSettings: TypeAlias = (
     CausalLMSettings
     | MaskedLMSettings
     | NextSentenceSettings
+    | PermutationLMSettings
     | SquadSettings
     | Squad2Settings
     | RowTask

@@ -17,7 +17,10 @@ from optk.recipe.presets import PRESETS
 from optk.recipe.tasks import TASK_NAMES
 
 # The papers' recipes, for the tasks that have no recipe of their own name.
-_PRETRAINING_RECIPES = {"causal-lm": "gpt1", "mlm": "bert-base", "mlm-nsp": "bert-base"}
+_PRETRAINING_RECIPES = {
+    "causal-lm": "gpt1",
+    **dict.fromkeys(["mlm", "mlm-nsp", "permutation-lm"], "bert-base"),
+}
 _NARROW = 256  # up to this width, BERT-base's learning rate is far too low
 
 

@@ -60,7 +60,13 @@ def find_start(
         outputs=output_count(recipe.task),
     )
     _check_center(recipe, architecture)
-    return Start(_with_settings(architecture, recipe.model), tokenizer, start.weights)
+    architecture = _with_settings(architecture, recipe.model)
+    if architecture.norm == "batch" and recipe.task.hides_targets:
+        raise InputError(
+            f"Batch normalisation would leak the targets of {recipe.title} into their predictions. "
+            "Use --set model.norm=layer"
+        )
+    return Start(architecture, tokenizer, start.weights)
 
 
 def _with_settings(architecture: Architecture, settings: ModelSettings) -> Architecture:

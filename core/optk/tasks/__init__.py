@@ -6,6 +6,7 @@ from typing import Any
 from optk.recipe.tasks import TaskSettings
 from optk.tasks.language.causal_lm import causal_lm
 from optk.tasks.language.masked_lm import masked_lm, next_sentence
+from optk.tasks.language.permutation_lm import permutation_lm
 from optk.tasks.questions.task import question_answering
 from optk.tasks.rows.choice import multiple_choice
 from optk.tasks.rows.classification import classification
@@ -18,6 +19,7 @@ _TASKS: dict[str, Callable[[Any], Task]] = {
     "causal-lm": causal_lm,
     "mlm": masked_lm,
     "mlm-nsp": next_sentence,
+    "permutation-lm": permutation_lm,
     "squad": question_answering,
     "squad2": question_answering,
     "classify": classification,

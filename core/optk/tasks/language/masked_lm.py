@@ -11,24 +11,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from optk.batch import NO_TARGETS, Batch, Example, Integers, Targets
-from optk.data.text.store import even_windows, sentence_windows
+from optk.data.text.store import sentence_windows
 from optk.errors import InputError
 from optk.model.network import Network
 from optk.recipe.tasks import MaskingSettings, NextSentenceSettings
 from optk.tasks.language.masking import Masker
-from optk.tasks.language.source import TextExamples
+from optk.tasks.language.source import FramedExamples
 from optk.tasks.language.token_scores import score_tokens
 from optk.tasks.task import Observation, Task
-from optk.tokenizer.framing import Framing
 
 FOLLOWS, RANDOM = 0, 1  # the labels of the published next-sentence head
 
 
-class MaskedExamples[Settings: MaskingSettings](TextExamples[Settings]):
+class MaskedExamples[Settings: MaskingSettings](FramedExamples[Settings]):
     term = "mlm"
-
-    def cut(self, max_length: int) -> Integers:
-        return even_windows(self.store, max_length - self.framing.added(pair=False))
 
     def example(self, index: int, random: np.random.Generator) -> Example:
         return self._masked([slice(*self.windows[index])], {}, random)
@@ -49,10 +45,6 @@ class MaskedExamples[Settings: MaskingSettings](TextExamples[Settings]):
         framed = self.framing.wrap(*(self.store.tokens[run] for run in runs))
         tokens, masked = self._masker(framed.tokens, random)
         return Example(tokens, {"mlm": masked, **other_targets}, framed.second_segment)
-
-    @cached_property
-    def framing(self) -> Framing:
-        return Framing.of(self.tokenizer)
 
     @cached_property
     def _masker(self) -> Masker:

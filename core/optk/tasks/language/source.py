@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from optk.data.tables.numbers import as_number
 from optk.data.tables.table import Table
 from optk.data.text.corpus import read_corpus, text_to_score
 from optk.data.text.selection import Text
-from optk.data.text.store import TokenStore, tokenize
+from optk.data.text.store import TokenStore, even_windows, tokenize
 from optk.data.text.tokenizer_training import train_tokenizer
 from optk.errors import InputError
 from optk.events import Job, Note
@@ -25,6 +26,7 @@ from optk.metrics.scores import Scores
 from optk.model.architecture import Architecture
 from optk.recipe import Recipe
 from optk.tasks.task import Hashes, Source, Splits, Totals
+from optk.tokenizer.framing import Framing
 from optk.tokenizer.tokenizer import Tokenizer
 
 
@@ -111,6 +113,17 @@ class TextExamples[Settings](ABC):
 
     def baseline(self) -> None:  # noqa: B027
         """Text is compared with `Splits.unigram_loss`, which needs the training text too."""
+
+
+class FramedExamples[Settings](TextExamples[Settings]):
+    """An encoder's windows, which leave room for the special tokens around a text."""
+
+    def cut(self, max_length: int) -> Integers:
+        return even_windows(self.store, max_length - self.framing.added(pair=False))
+
+    @cached_property
+    def framing(self) -> Framing:
+        return Framing.of(self.tokenizer)
 
 
 @dataclass(frozen=True)
