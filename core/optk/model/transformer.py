@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from optk.batch import Batch
 from optk.model.architecture import Architecture
-from optk.model.attention import Attention, KeyValueCache, Rotary, Sequences
+from optk.model.attention import Attention, KeyValueCache, QKNorm, Rotary, Sequences
 from optk.model.layers import MLP, Residual, make_norm
+from optk.model.ordered_attention import OrderedAttention
 
 
 class Block(nn.Module):
@@ -21,10 +22,13 @@ class Block(nn.Module):
         already_normed = self.pre_norm and architecture.embedding_norm and layer == 0
 
         self.qkv = nn.Linear(hidden, 3 * hidden, bias)
+        head_size = hidden // self.heads
+        self.qk_norm = QKNorm(head_size, architecture.norm_eps) if architecture.qk_norm else None
         self.rotary = (
             Rotary(architecture.rotary_bases[layer]) if architecture.rotary_bases else None
         )
         self.attention = Attention(architecture.causal, window, architecture.attention_dropout)
+        self.ordered_attention = OrderedAttention(window, architecture.attention_dropout)
         self.attention_out = nn.Linear(hidden, hidden, bias)
         self.add_attention = Residual(architecture.dropout_p(architecture.attention_out_dropout))
         self.attention_norm = nn.Identity() if already_normed else make_norm(architecture, hidden)
@@ -42,9 +46,12 @@ class Block(nn.Module):
         """[tokens, hidden] to the same, or to [rows, hidden] if only those rows are wanted."""
         normed = self.attention_norm(x).to(self.qkv.weight.dtype) if self.pre_norm else x
         qkv = self.qkv(normed).unflatten(1, (3, self.heads, -1))
+        if self.qk_norm:
+            qkv = self.qk_norm(qkv)
         if self.rotary:
             qkv = self.rotary(qkv, sequences)
-        attended = (cache.attend(qkv) if cache else self.attention(qkv, sequences)).flatten(1)
+        attention = self.ordered_attention if sequences.visibility else self.attention
+        attended = (cache.attend(qkv) if cache else attention(qkv, sequences)).flatten(1)
         if rows is not None:
             x, attended = x.index_select(0, rows), attended.index_select(0, rows)
         return self.after_attention(x, attended)
@@ -114,7 +121,9 @@ class Transformer(nn.Module):
         if architecture.norm_placement == "post":
             x = x.to(self.compute_dtype)
         x = self.embedding_proj(self.dropout(x))
-        x = self.blocks(x, Sequences(batch.lengths, batch.positions), rows, caches)
+        x = self.blocks(
+            x, Sequences(batch.lengths, batch.positions, batch.visibility), rows, caches
+        )
         output: Tensor = self.final_norm(x).to(self.compute_dtype)
         return output
 

@@ -10,7 +10,7 @@ from optk.data.holdout.trained_on import TrainedOn
 from optk.errors import InputError
 from optk.events import Job
 from optk.model.architecture import Architecture
-from optk.model.hf_config import from_preset
+from optk.model.from_scratch import check_savable, from_preset
 from optk.model.network import Network
 from optk.optim.rules import find_optimizer
 from optk.recipe import Recipe, revise
@@ -32,6 +32,7 @@ from optk.training.placing import uses_fused_kernels
 from optk.training.precision import check_int8, trains_in_int8
 
 _COMPILE_STEPS = 2000  # a shorter run does not repay half a minute of compiling
+DEFAULT_EVALUATIONS = 10  # in a run of a given number of steps
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,14 @@ def make_plan(
     device = hardware.choose_device(recipe.train.device)
     if training:
         find_optimizer(recipe.optimizer)
+        if recipe.train.minutes and not recipe.train.steps:
+            raise InputError("train.minutes is for a single run. Give a comparison train.steps.")
         _check_shardable(recipe, recipe.model.norm)
     if checkpoint is None and recipe.model.name in PRESETS:
         check_family(recipe, PRESETS[recipe.model.name].family)
         if not recipe.model.pretrained:
+            if not for_comparison:  # which saves no model
+                check_savable(recipe.model, recipe.task)
             vocab_size = 0 if recipe.tokenizer.path else recipe.tokenizer.vocab_size
             architecture = from_preset(
                 PRESETS[recipe.model.name], recipe.model, vocab_size, recipe.data.max_length
@@ -109,7 +114,7 @@ def make_plan(
         size = settings.examples_per_step(len(splits.train), splits.train.counts()["tokens"])
         epoch = math.ceil(len(splits.train) / size)
         steps = settings.step_count(epoch)
-        default_interval = math.ceil(steps / 10) if settings.steps else epoch
+        default_interval = math.ceil(steps / DEFAULT_EVALUATIONS) if settings.steps else epoch
         choices["train.eval_every"] = settings.eval_every or default_interval
         choices["train.compile"] = _compiles(settings, start.architecture, device, steps)
     return Plan(

@@ -22,7 +22,7 @@ def make_trainer(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Traine
     new = network.heads_lacking(weights) if weights else []
     if new:
         yield Note(f"The body of {recipe.model.name} gets a new head: {', '.join(new)}.")
-    network.fill(weights, recipe.seed, recipe.model.init_std)
+    network.fill(weights, recipe.seed, recipe.model.init_std, recipe.model.zero_init)
     if "classifier" in new:
         first = yield from first_classifier(plan, network.state_dict())
         network.load_state_dict(first, strict=False)
