@@ -46,7 +46,7 @@ class MadeUpPairs:
         if draw < self.share / 2:
             return replace(row, pair=row.text, label=self.alike)
         if draw < self.share:
-            other = self.rows[random.integers(len(self.rows))]
+            other = self.rows[int(random.integers(len(self.rows)))]
             if other.text != row.text and other.pair != row.pair:
                 return replace(row, pair=other.pair, label=self.unlike)
         return row

@@ -26,8 +26,8 @@ class TextRowExamples[Settings: RowTask](RowExamples[Settings]):
         self._made_up = MadeUpPairs.of(self.settings, self.rows, self.ids, data.made_up_pairs)
         if self._made_up:
             yield Note(
-                f"The labels go with how many words two texts share, so {data.made_up_pairs:.0%} of "
-                "the pairs in training are made up: a text with itself, or with another row's."
+                f"The labels go with how many words two texts share, so {data.made_up_pairs:.0%} "
+                "of the pairs in training are made up: a text with itself, or with another row's."
             )
 
     @abstractmethod
