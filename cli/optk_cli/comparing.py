@@ -9,7 +9,14 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from optk.compare.variants import DEFAULT_OPTIMIZERS, make_variants, parse_variations
+from optk.compare.study import Study
+from optk.compare.variants import (
+    DEFAULT_OPTIMIZERS,
+    choose_baseline,
+    make_variants,
+    parse_lengths,
+    parse_variations,
+)
 from optk.errors import InputError
 from optk.recipe import Recipe
 from optk.recipe.keys import Keys, merged
@@ -50,7 +57,10 @@ def compare_optimizers(
         typer.Option(help=f"Comma-separated: {', '.join(OPTIMIZERS)}, or a class's import path."),
     ] = None,
     trials: Annotated[
-        int, typer.Option(min=1, help="Trials per variant, to tune its learning rate and warm-up.")
+        int,
+        typer.Option(
+            min=1, help="Trials per variant, to tune its learning rate, warm-up and own settings."
+        ),
     ] = _DEFAULT_TRIALS,
     seeds: Annotated[
         int, typer.Option(min=1, help="Fresh seeds on which the best settings are scored.")
@@ -58,6 +68,16 @@ def compare_optimizers(
     vary: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=A,B", help="Compare the values of any recipe key. Repeatable."),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="VARIANT", help="Give speed-ups over this. Default: adamw, or else the first."
+        ),
+    ] = None,
+    lengths: Annotated[
+        str | None,
+        typer.Option(metavar="0.5,2", help="Also compare at these multiples of the run's length."),
     ] = None,
     surface: Annotated[
         str | None,
@@ -84,6 +104,7 @@ def compare_optimizers(
         names = [name for name in map(str.strip, (optimizers or "").split(",")) if name]
         names = [name.lower() if name.lower() in OPTIMIZERS else name for name in names]
         training_options = [recipe, task, model, data, dev, vary, settings, dry_run, resume, nproc]
+        training_options += [baseline, lengths]
         if surface and (
             any(training_options) or (trials, seeds) != (_DEFAULT_TRIALS, _DEFAULT_SEEDS)
         ):
@@ -106,9 +127,10 @@ def compare_optimizers(
 
         base, user_keys = load({}), merged(overrides)
         variants = make_variants(load, names, parse_variations(vary or []), user_keys)
+        multiples = [] if lengths is None else parse_lengths(lengths)
+        study = Study(base, variants, trials, seeds, choose_baseline(variants, baseline), multiples)
         from optk.compare import comparison
 
-        study = comparison.Study(base, variants, trials, seeds)
         if dry_run:
             results.show(display.follow(comparison.dry_run(study)), json, _show_plan)
         else:
@@ -146,10 +168,10 @@ def report(
 
 
 def _show_ranking(console: Console, comparison: Mapping[str, Any], base: Recipe) -> None:
-    from optk.compare.results import ranking_table
+    from optk.compare.tables import tables
 
-    header, *rows = ranking_table(comparison)
-    console.print(results.table(header, rows, tight=True))
+    for title, (header, *rows) in tables(comparison):
+        console.print(plain(title, "bold"), results.table(header, rows, tight=True))
     for note in [*comparison["notes"], f"Plots: {Path(comparison['out'], 'report.html')}"]:
         console.print(plain(note), soft_wrap=True)
     if comparison["winner"] or comparison["tied"]:
@@ -166,10 +188,12 @@ def _show_plan(console: Console, plan: Mapping[str, Any]) -> None:
             f"{variant['parameters']:,}",
             f"{variant['steps']:,}",
             f"{variant['first_lr']:.3g}",
+            ", ".join(variant["searched"]),
         )
         for variant in plan["variants"]
     ]
-    console.print(results.table(("variant", "parameters", "steps", "first learning rate"), rows))
+    headings = ("variant", "parameters", "steps", "first learning rate", "searched")
+    console.print(results.table(headings, rows))
     console.print(f"Up to {plan['runs']:,} runs, ranked by {plan['metric']}.")
 
 

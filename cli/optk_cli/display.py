@@ -141,8 +141,10 @@ class Display:
                 self._print(f"Step {step:,}, dev:  {scores}")
 
     def _show_trial(self, trial: Tried) -> None:
-        value = "diverged" if trial.value is None else format_metric(trial.metric, trial.value)
+        failure = "pruned" if trial.pruned else "diverged"
+        value = failure if trial.value is None else format_metric(trial.metric, trial.value)
         summary = f"{value} at learning rate {trial.lr:.3g}, warm-up {trial.warmup:.0%}"
+        summary += "".join(f", {name} {number:g}" for name, number in trial.settings.items())
         rows = self._bars.rows = self._bars.rows or {}
         history, best, seeds = rows.get(trial.variant, ("", "", ""))
         if trial.fresh_seed is None:

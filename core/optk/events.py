@@ -77,9 +77,11 @@ class Tried:
     variant: str
     lr: float
     warmup: float
+    settings: dict[str, float]  # the optimizer's other searched settings
     fresh_seed: int | None  # None: a tuning trial
     metric: str
-    value: float | None  # None: it diverged
+    value: float | None  # None: it diverged, or was pruned
+    pruned: bool  # whether it was ended early, far behind the variant's best trial
     best: bool  # whether it is this variant's best tuning trial so far
 
 

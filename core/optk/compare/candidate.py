@@ -1,11 +1,12 @@
 """One variant's progress in a comparison: the search, then its best settings on fresh seeds."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from optk.compare.baseline import Baseline
+from optk.compare.chance import ChanceLevel
+from optk.compare.pruning import Pruner
 from optk.compare.search import Point, Scores, Search, best_point
-from optk.compare.trial import Outcome, Trial
+from optk.compare.trial import Outcome, Trial, scores_by_step
 from optk.compare.variants import Variant
 from optk.tasks.task import Metric
 
@@ -19,9 +20,10 @@ class Candidate:
     variant: Variant
     search: Search
     metric: Metric
+    steps: int  # of one run
     trials: int
     seeds: int
-    baseline: Baseline | None = None
+    chance: ChanceLevel | None = None
     tuning: dict[Point, Outcome] = field(default_factory=dict)
     finals: dict[int, Outcome] = field(default_factory=dict)  # by seed
 
@@ -51,12 +53,13 @@ class Candidate:
 
     def trial(self, point: Point, seed: int | None = None) -> Trial:
         seed = self.variant.recipe.seed if seed is None else seed
-        return Trial(self.variant, *self.search.values(point), seed)
+        return Trial(self.variant, self.search.values(point), seed)
 
     def pending_trials(self) -> list[Trial]:
         """Return the trials that can run now and have no outcome yet."""
         if point := self._next_point():
-            return [self.trial(point)]
+            trial = self.trial(point)
+            return [replace(trial, pruner=self._pruner(trial))]
         if max(self.scores.values()) == -math.inf:  # every tuning trial diverged
             return []
         seeds = (self.variant.recipe.seed + number for number in range(1, self.seeds + 1))
@@ -77,8 +80,19 @@ class Candidate:
         return self.search.next_point(self.scores)
 
     def _is_stuck(self) -> bool:
-        """Whether some trials have run to their end, and none of them has beaten the baseline."""
-        finished = [outcome for outcome in self.tuning.values() if not outcome.diverged]
-        if self.baseline is None or not finished:
-            return False
-        return not any(self.baseline.beaten_by(outcome.metrics) for outcome in finished)
+        """Whether some trials have run to their end, and none of them is better than chance."""
+        finished = [outcome for outcome in self.tuning.values() if outcome.metrics]
+        return bool(finished) and not any(map(self._has_learned, finished))
+
+    def _has_learned(self, outcome: Outcome) -> bool:
+        if self.chance is None:
+            return bool(outcome.metrics)
+        return self.chance.beaten_by(outcome.metrics)
+
+    def _pruner(self, trial: Trial) -> Pruner | None:
+        """A trial is judged only against its own variant's best, and only if that has learned."""
+        leader = self.tuning[best_point(self.scores)] if self.tuning else None
+        if leader is None or not self._has_learned(leader):
+            return None
+        curve = scores_by_step(leader.curve, self.metric.name)
+        return Pruner(self.metric, curve, self.steps, trial.settings["warmup"])

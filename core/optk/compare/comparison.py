@@ -1,65 +1,36 @@
 """Running a comparison. Every finished trial is saved in its folder, so that it can be resumed."""
 
-import hashlib
-import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from optk.compare.baseline import find_baseline
 from optk.compare.candidate import Candidate
+from optk.compare.chance import find_chance_level
 from optk.compare.results import write_results
 from optk.compare.search import Search
+from optk.compare.space import search_space
+from optk.compare.stored import (
+    STUDY_FILE,
+    input_hashes,
+    resumed_study,
+    saved_outcome,
+    study_record,
+    trial_file_name,
+)
+from optk.compare.study import Study
 from optk.compare.trial import Outcome, PlanCache, Trial
-from optk.compare.variants import Variant
 from optk.compare.workers import Submit, count_workers, workers
-from optk.data.files.opening import digest
 from optk.errors import InputError, RunError
 from optk.events import Job, Note, Progress, Tried
-from optk.metrics.answer_metrics import SQUAD
-from optk.model.folder import ModelFolder
-from optk.optim.rules import find_class, find_optimizer
-from optk.optim.schedules import warmup_steps
-from optk.recipe import Recipe, revise
-from optk.recipe.keys import Keys, flatten
-from optk.recipe.loading import stored_recipe
-from optk.recipe.paths import with_absolute_paths
+from optk.optim.rules import find_optimizer
 from optk.run.diagnostics import training_hours
 from optk.run.folder import RunFolder, new_run_folder
 from optk.run.plan import Plan
-from optk.run.resuming import check_same_data, free_keys, resumed_recipe
+from optk.run.resuming import check_same_data
 from optk.storage import is_run_folder, read_json, write_json, write_text
-from optk.tasks.questions.examples import answer_metric_of
 from optk.tasks.task import watched_metric
-
-_STUDY_FILE = "comparison.json"
-_MAX_WARMUP_FRACTION = 0.99  # from 1 on, `schedule.warmup` would be read as a number of steps
-
-
-@dataclass(frozen=True)
-class Study:
-    recipe: Recipe  # the base that all variants are derived from
-    variants: Sequence[Variant]
-    trials: int
-    seeds: int
-
-    def revised(self, keys: Keys) -> "Study":
-        variants = [
-            replace(
-                variant,
-                recipe=revise(variant.recipe, keys),
-                eval_recipe=variant.eval_recipe and revise(variant.eval_recipe, keys),
-            )
-            for variant in self.variants
-        ]
-        return replace(self, recipe=revise(self.recipe, keys), variants=variants)
-
-    @property
-    def runs(self) -> int:
-        return len(self.variants) * (self.trials + self.seeds)
 
 
 def dry_run(study: Study) -> Job[dict[str, Any]]:
@@ -67,10 +38,11 @@ def dry_run(study: Study) -> Job[dict[str, Any]]:
     candidates, plans = yield from _prepare_candidates(study, PlanCache())
     variants = [
         {
-            "name": candidate.variant.name,
+            "name": candidate.variant.label,
             "parameters": plan.parameters,
             "steps": plan.steps,
-            "first_lr": candidate.search.learning_rate,
+            "first_lr": candidate.search.values(candidate.search.start)["lr"],
+            "searched": candidate.search.searched,
         }
         for candidate, plan in zip(candidates, plans, strict=True)
     ]
@@ -90,14 +62,11 @@ def compare(
     """
     if resume and out is None:
         raise InputError("--resume needs --out, the folder of the comparison to resume.")
-    stored_study = read_json(out / _STUDY_FILE) if out and (out / _STUDY_FILE).is_file() else None
+    stored_study = read_json(out / STUDY_FILE) if out and (out / STUDY_FILE).is_file() else None
     if stored_study and not resume:
         raise InputError(f"{out} holds another comparison. Choose another --out, or add --resume.")
     if stored_study:
-        stored = with_absolute_paths(stored_recipe(stored_study["recipe"]))
-        resumed_recipe(with_absolute_paths(study.recipe), stored, single_run=False)
-        if stored.data.rules != study.recipe.data.rules:
-            study = study.revised({"data.rules": stored.data.rules})
+        study = resumed_study(study, stored_study)
     elif out and is_run_folder(out):
         raise InputError(f"{out} holds a single run, not a comparison. Choose another --out.")
     elif out:
@@ -108,26 +77,19 @@ def compare(
         check_same_data(stored_study["data"], plans[0].hashes, "start a new comparison")
     folder = RunFolder(out) if out else new_run_folder("comparison")
     with folder.claimed():
-        record = {"format_version": 1, "recipe": study.recipe.model_dump(), "data": plans[0].hashes}
-        write_json(folder.path / _STUDY_FILE, record)
+        write_json(folder.path / STUDY_FILE, study_record(study, plans[0].hashes))
         (folder.path / "trials").mkdir(exist_ok=True)
         max_parallel_trials = len(candidates) * study.seeds
         worker_count = min(processes or min(map(count_workers, plans)), max_parallel_trials)
         yield Note(_announcement(study, plans, worker_count, folder.path))
         inputs = {
-            candidate.variant.name: _input_hashes(plan)
+            candidate.variant.label: input_hashes(plan, candidate.variant.recipe.optimizer)
             for candidate, plan in zip(candidates, plans, strict=True)
         }
 
         def outcome_path(trial: Trial) -> Path:
-            """Name a trial's file by a hash of everything that affects its outcome."""
-            recipes = [
-                _outcome_keys(recipe, study.recipe)
-                for recipe in (trial.recipe, trial.variant.eval_recipe)
-                if recipe
-            ]
-            key = hashlib.sha256(repr([recipes, inputs[trial.variant.name]]).encode())
-            return folder.path / "trials" / f"{key.hexdigest()[:24]}.json"
+            name = trial_file_name(trial, study.recipe, inputs[trial.variant.label])
+            return folder.path / "trials" / name
 
         try:
             with workers(
@@ -139,32 +101,7 @@ def compare(
                 "A worker process died, perhaps out of memory. Resume with fewer workers: "
                 f"--nproc 1 --out {folder.path} --resume"
             ) from error
-        return write_results(folder.path, candidates, plans[0])
-
-
-def _outcome_keys(recipe: Recipe, base: Recipe) -> dict[str, Any]:
-    """Return the recipe's keys that can affect a trial's outcome."""
-    keys = flatten(recipe.model_dump(exclude_defaults=True)) | {"task.name": recipe.task.name}
-    # The comparison's folder records the base recipe's values of these two, so they count only
-    # where a variant differs from it.
-    for name in ("copies", "rules"):
-        keys.pop(f"data.{name}", None)
-        if getattr(recipe.data, name) != getattr(base.data, name):
-            keys[f"data.{name}"] = getattr(recipe.data, name)
-    return {key: value for key, value in keys.items() if key not in free_keys(recipe)}
-
-
-def _input_hashes(plan: Plan) -> object:
-    """Return hashes of the data, of a local model's files and of a user's optimizer class."""
-    optimizer, weights = plan.recipe.optimizer, plan.start.weights
-    files = [Path(inspect.getfile(find_class(optimizer.name)))] if optimizer.imported else []
-    if isinstance(weights, ModelFolder) and Path(weights.name).is_dir():
-        files += sorted(filter(Path.is_file, weights.path.iterdir()))
-    contents = [list(hashes) for hashes in plan.hashes.values()], list(map(digest, files))
-    # SQuAD's metric is left out of the hash, so that stored trials without a metric name, which
-    # were scored by it, are still found.
-    answer_metric = answer_metric_of(plan.splits.dev)
-    return contents if answer_metric in (None, SQUAD.name) else (contents, answer_metric)
+        return write_results(folder.path, candidates, plans[0], study.baseline)
 
 
 def _prepare_candidates(
@@ -174,7 +111,7 @@ def _prepare_candidates(
     for variant in study.variants:
         find_optimizer(variant.recipe.optimizer)
     candidates, plans, setups = [], [], []
-    for variant in study.variants:
+    for variant in study.variants_at_all_lengths:
         plan = yield from plan_cache.of(variant.recipe)
         eval_plan = yield from plan_cache.of(variant.eval_recipe or variant.recipe)
         if eval_plan.splits.dev is None:
@@ -186,17 +123,16 @@ def _prepare_candidates(
                 f"{variant.name} and {study.variants[0].name} differ in their {differences[0]}, "
                 "so their scores would not compare."
             )
-        recipe = variant.recipe
-        warmup_fraction = warmup_steps(recipe.schedule, plan.steps) / plan.steps
-        search = Search(
-            learning_rate=recipe.optimizer.lr,
-            warmup=min(warmup_fraction, _MAX_WARMUP_FRACTION),
-            tunes_learning_rate="optimizer.lr" not in variant.fixed,
-            tunes_warmup="schedule.warmup" not in variant.fixed,
+        candidate = Candidate(
+            variant,
+            Search(search_space(variant, plan.steps)),
+            watched_metric(eval_plan.task, variant.recipe),
+            plan.steps,
+            study.trials,
+            study.seeds,
+            find_chance_level(eval_plan.splits),
         )
-        metric = watched_metric(eval_plan.task, recipe)
-        baseline = find_baseline(eval_plan.splits)
-        candidates.append(Candidate(variant, search, metric, study.trials, study.seeds, baseline))
+        candidates.append(candidate)
         plans.append(plan)
     return candidates, plans
 
@@ -237,10 +173,13 @@ def _run_trials(
             for trial in candidate.pending_trials()
             if (candidate, trial) not in running.values()
         ]
-        saved = next((each for each in waiting if outcome_path(each[1]).is_file()), None)
-        if saved:
-            candidate, trial = saved
-            yield _record(candidate, trial, Outcome.model_validate(read_json(outcome_path(trial))))
+        saved = (
+            (candidate, trial, outcome)
+            for candidate, trial in waiting
+            if (outcome := saved_outcome(outcome_path(trial), trial))
+        )
+        if first_saved := next(saved, None):
+            yield _record(*first_saved)
         elif waiting and len(running) < worker_count:
             candidate, trial = waiting[0]
             running[submit(trial)] = candidate, trial
@@ -259,12 +198,14 @@ def _record(candidate: Candidate, trial: Trial, outcome: Outcome) -> Tried:
     candidate.record(trial, outcome)
     is_tuning = trial.seed == candidate.variant.recipe.seed
     return Tried(
-        variant=candidate.variant.name,
-        lr=trial.learning_rate,
-        warmup=trial.warmup,
+        variant=candidate.variant.label,
+        lr=trial.settings["lr"],
+        warmup=trial.settings["warmup"],
+        settings=trial.own_settings,
         fresh_seed=None if is_tuning else trial.seed,
         metric=candidate.metric.name,
         value=candidate.value(outcome),
+        pruned=outcome.pruned,
         best=candidate.best == trial,
     )
 
@@ -272,7 +213,9 @@ def _record(candidate: Candidate, trial: Trial, outcome: Outcome) -> Tried:
 def _announcement(study: Study, plans: Sequence[Plan], worker_count: int, out: Path) -> str:
     hours = sum(map(training_hours, plans)) * (study.trials + study.seeds)
     estimate = f" That will take roughly {hours:,.0f} hour(s) here." if hours >= 1 else ""
+    steps = [plan.steps for plan in plans]
+    length = f"{steps[0]:,}" if len(set(steps)) == 1 else f"{min(steps):,} to {max(steps):,}"
     return (
-        f"Up to {study.runs:,} runs of {plans[0].steps:,} steps, {worker_count} at a time."
+        f"Up to {study.runs:,} runs of {length} steps, {worker_count} at a time."
         f"{estimate} If this stops, the same command with `--out {out} --resume` resumes it."
     )

@@ -1,89 +1,74 @@
-"""Ranking the variants. Two whose scores differ by less than their spread over seeds are tied."""
+"""Ranking the variants. Two are tied unless their difference on paired seeds is significant."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean, median_low, stdev
-from typing import Any, NamedTuple
+from typing import Any
 
-from optk.compare.baseline import Baseline
 from optk.compare.candidate import Candidate
-from optk.compare.trial import Outcome
+from optk.compare.curves import first_reaching, mean_curve, speedups
+from optk.compare.paired import Estimate, mean_difference, seeds_needed
 
-type Standing = dict[str, Any]
+type Standing = dict[str, Any]  # a row of `ranking` in results.json
 _STATUSES = ("ranked", "did not learn", "diverged")  # in the order of the table
-_TOLERANCE = 1e-9  # so that rounding cannot make a variant miss a target set by its score
+_ROUNDING = 1e-5  # scores that differ by less than this fraction are equal, however consistently
 
 
-class CurvePoint(NamedTuple):
-    step: int
-    seconds: float
-    value: float
+def rank(candidates: Sequence[Candidate], baseline: str) -> tuple[list[Standing], float | None]:
+    """Return the standings, best first, and the target for timing: the median variant's score.
 
-
-def rank(
-    candidates: Sequence[Candidate], baseline: Baseline | None = None
-) -> tuple[list[Standing], float | None]:
-    """Return the standings, best first, and the target for timing: the median variant's score."""
-    metric = candidates[0].metric
-    sign = 1 if metric.higher_is_better else -1
-    standings = [_standing(candidate) for candidate in candidates]
-    for candidate, standing in zip(candidates, standings, strict=True):
-        standing["status"] = (
-            "diverged" if standing["score"] is None else _status(candidate, baseline)
-        )
-    scores = [sign * standing["score"] for standing in standings if standing["status"] == "ranked"]
-    target = sign * median_low(scores) if scores else None
-    for candidate, standing in zip(candidates, standings, strict=True):
-        curve = mean_curve(candidate, metric.name) if standing["status"] == "ranked" else []
-        standing["steps_to_target"], standing["seconds_to_target"] = _time_to_target(
-            curve, target, sign
-        )
-    standings.sort(
-        key=lambda standing: (_STATUSES.index(standing["status"]), -sign * (standing["score"] or 0))
+    The order of a standing's keys is that of the columns of results.csv.
+    """
+    sign = 1 if candidates[0].metric.higher_is_better else -1
+    by_name = {candidate.variant.name: candidate for candidate in candidates}
+    statuses = {name: _status(candidate) for name, candidate in by_name.items()}
+    standings = sorted(
+        map(_summary, candidates),
+        key=lambda row: (_STATUSES.index(statuses[row["name"]]), -sign * (row["score"] or 0)),
     )
-    leader = None
+    ranked = [standing for standing in standings if statuses[standing["name"]] == "ranked"]
+    target = sign * median_low(sign * standing["score"] for standing in ranked) if ranked else None
+    leader = None  # the best variant of the latest group of tied ones
     for place, standing in enumerate(standings, 1):
-        if standing["status"] != "ranked":
-            standing["rank"] = None
-        elif leader and _is_tie(leader, standing):
-            standing["rank"] = leader["rank"]
-        else:
-            standing["rank"] = place
+        candidate, status = by_name[standing["name"]], statuses[standing["name"]]
+        is_ranked = status == "ranked"
+        rival = leader if is_ranked else None
+        is_tied = rival is not None and _is_tie(standing, rival)
+        standing |= _time_to_target(candidate, target if is_ranked else None)
+        standing["rank"] = rival["rank"] if rival and is_tied else place if is_ranked else None
+        standing["status"] = status
+        standing |= _search_summary(candidate)
+        standing["compared_with"] = rival and rival["name"]
+        standing |= _fields("gap", rival and mean_difference(_differences(standing, rival)))
+        standing["more_seeds"] = _more_seeds(standing, rival) if rival and is_tied else None
+        if is_ranked and not is_tied:
             leader = standing
+    reference = next((standing for standing in ranked if standing["name"] == baseline), None)
     for standing in standings:
-        # Move the status to the end, so that the other columns of results.csv keep their positions.
-        standing["status"] = standing.pop("status")
+        difference, speeds = None, None
+        if reference and standing["rank"] and standing is not reference:
+            difference = mean_difference(_differences(standing, reference))
+            candidate, theirs = by_name[standing["name"]], by_name[baseline].finals
+            pairs = [(outcome, theirs[seed]) for seed, outcome in candidate.finals.items()]
+            speeds = speedups(pairs, candidate.metric)
+        standing |= _fields("difference", difference)
+        standing |= _fields("speedup_steps", speeds[0] if speeds else None)
+        standing |= _fields("speedup_seconds", speeds[1] if speeds else None)
     return standings, target
 
 
-def mean_curve(candidate: Candidate, name: str) -> list[CurvePoint]:
-    """Average a metric at every evaluated step, over the seeds that reached that step."""
-    by_step: dict[int, list[tuple[float, float]]] = {}
-    for outcome in candidate.finals.values():
-        for measurement in outcome.curve:
-            value = measurement.metrics.get(name)
-            if value is not None:
-                by_step.setdefault(measurement.step, []).append((measurement.seconds, value))
-    curve = []
-    for step in sorted(by_step):
-        seconds, values = zip(*by_step[step], strict=True)
-        curve.append(CurvePoint(step, fmean(seconds), fmean(values)))
-    return curve
-
-
-def _standing(candidate: Candidate) -> Standing:
+def _summary(candidate: Candidate) -> Standing:
     """Summarise a variant's trials. One that diverged on any fresh seed has no score."""
-    finals: list[Outcome] = [outcome for _, outcome in sorted(candidate.finals.items())]
-    scores = [candidate.value(outcome) for outcome in finals]
-    values = [value for value in scores if value is not None]
-    all_scored = bool(values) and len(values) == len(scores)
+    finals = [outcome for _, outcome in sorted(candidate.finals.items())]
+    values = _final_scores(candidate)
     timed = finals or list(candidate.tuning.values())
     return {
         "name": candidate.variant.name,
-        "score": fmean(values) if all_scored else None,
-        "spread": stdev(values) if all_scored and len(values) > 1 else None,
-        "scores": scores,
-        "lr": candidate.best.learning_rate,
-        "warmup": candidate.best.warmup,
+        "score": fmean(values) if values else None,
+        "spread": stdev(values) if len(values) > 1 else None,
+        "scores": [candidate.value(outcome) for outcome in finals],
+        "lr": candidate.best.settings["lr"],
+        "warmup": candidate.best.settings["warmup"],
         "edges": candidate.search.edges(candidate.scores),
         "diverged_trials": sum(
             outcome.diverged for outcome in (*candidate.tuning.values(), *finals)
@@ -97,41 +82,65 @@ def _standing(candidate: Candidate) -> Standing:
     }
 
 
-def _status(candidate: Candidate, baseline: Baseline | None) -> str:
-    """Decide whether a variant beat the baseline, by its means over the fresh seeds."""
-    if baseline is None:
+def _search_summary(candidate: Candidate) -> Standing:
+    return {
+        "settings": candidate.best.own_settings,
+        "not_reached": candidate.search.not_reached(candidate.scores),
+        "pruned_trials": sum(outcome.pruned for outcome in candidate.tuning.values()),
+    }
+
+
+def _final_scores(candidate: Candidate) -> list[float]:
+    """Return the scores on the fresh seeds, or nothing if any of them diverged."""
+    scores = [candidate.value(outcome) for outcome in candidate.finals.values()]
+    values = [value for value in scores if value is not None]
+    return values if len(values) == len(scores) else []
+
+
+def _status(candidate: Candidate) -> str:
+    """Decide whether a variant did better than chance, by its means over the fresh seeds."""
+    if not _final_scores(candidate):
+        return "diverged"
+    if candidate.chance is None:
         return "ranked"
     means = {}
-    for name in baseline.thresholds:
+    for name in candidate.chance.thresholds:
         scores = [outcome.metrics.get(name) for outcome in candidate.finals.values()]
         if values := [value for value in scores if value is not None]:
             means[name] = fmean(values)
-    return "ranked" if baseline.beaten_by(means) else "did not learn"
+    return "ranked" if candidate.chance.beaten_by(means) else "did not learn"
+
+
+def _time_to_target(candidate: Candidate, target: float | None) -> Standing:
+    curve = mean_curve(candidate.finals.values(), candidate.metric.name)
+    arrival = None if target is None else first_reaching(curve, target, candidate.metric)
+    return {
+        "steps_to_target": arrival.step if arrival else None,
+        "seconds_to_target": arrival.seconds if arrival else None,
+    }
+
+
+def _differences(first: Standing, second: Standing) -> list[float]:
+    """Return the first variant's score minus the second's, seed by seed."""
+    return [a - b for a, b in zip(first["scores"], second["scores"], strict=True)]
+
+
+def _is_equal(first: Standing, second: Standing) -> bool:
+    return math.isclose(first["score"], second["score"], rel_tol=_ROUNDING)
 
 
 def _is_tie(first: Standing, second: Standing) -> bool:
-    """Whether the two ranges of mean ± standard deviation overlap."""
-    spreads = (first["spread"] or 0) + (second["spread"] or 0)
-    return bool(abs(first["score"] - second["score"]) <= spreads)
+    """Whether the interval of the difference holds zero. On one seed, only equal scores tie."""
+    _, low, high = mean_difference(_differences(first, second))
+    return _is_equal(first, second) or (low is not None and high is not None and low <= 0 <= high)
 
 
-def _time_to_target(
-    curve: list[CurvePoint], target: float | None, sign: int
-) -> tuple[float | None, float | None]:
-    """Return the step and the seconds at which the curve first reaches the target.
+def _more_seeds(first: Standing, second: Standing) -> int | None:
+    differences = _differences(first, second)
+    needed = None if _is_equal(first, second) else seeds_needed(differences)
+    return needed and max(needed - len(differences), 1)
 
-    Both are interpolated linearly between two evaluations.
-    """
-    if target is None:
-        return None, None
-    previous = None
-    for point in curve:
-        if sign * (point.value - target) >= -_TOLERANCE:
-            if previous is None:
-                return point.step, point.seconds
-            fraction = min((target - previous.value) / (point.value - previous.value), 1)
-            step = previous.step + fraction * (point.step - previous.step)
-            seconds = previous.seconds + fraction * (point.seconds - previous.seconds)
-            return step, seconds
-        previous = point
-    return None, None
+
+def _fields(name: str, estimate: Estimate | None) -> Standing:
+    names = name, f"{name}_low", f"{name}_high"
+    return dict(zip(names, estimate, strict=True)) if estimate else dict.fromkeys(names)

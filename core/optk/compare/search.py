@@ -1,51 +1,65 @@
-"""The search for a learning rate and a warm-up: hill climbing on a grid, from a recipe's values."""
+"""The search for a variant's best settings: hill climbing on a grid, from a recipe's values."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-# A point of the grid: how often the recipe's learning rate is doubled (halved, if negative), and an
-# index into WARMUPS.
-type Point = tuple[int, int]
-# The score of every point tried so far. Higher is better, and a diverged trial has -inf.
+type Point = tuple[int, ...]  # for every axis, an index into its values
+# The score of every point tried so far. Higher is better. A diverged or pruned trial has -inf.
 type Scores = Mapping[Point, float]
 
-WARMUPS = (0.0, 0.03, 0.1, 0.25, 0.5, 0.8)  # fractions of the run
-_MAX_DOUBLINGS = 10
-# The offsets of a point's neighbours, in the order in which they are tried. The first is the only
-# one that just raises the learning rate.
-_MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1))
+_LR = 0  # the learning rate's place among the axes
+_DISTANT_STRIDE = 2  # values of the learning rate; by default, a factor of four
+# The names of an axis's two edges in results.json, unless they are "lowest" and "highest" NAME.
+_EDGE_NAMES = {
+    "lr": ("lowest rate", "highest rate"),
+    "warmup": ("shortest warm-up", "longest warm-up"),
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    values: tuple[float, ...]  # sorted; of two neighbours, the later one is tried first
+    start: int  # an index into `values`
 
 
 @dataclass(frozen=True)
 class Search:
-    learning_rate: float
-    warmup: float  # a fraction of the run
-    tunes_learning_rate: bool = True
-    tunes_warmup: bool = True
+    axes: Sequence[Axis]  # the learning rate first, and the others by importance
 
-    def values(self, point: Point) -> tuple[float, float]:
-        """Return the learning rate, rounded to three digits, and the warm-up at a point."""
-        doublings, warmup_index = point
-        learning_rate = float(f"{self.learning_rate * 2.0**doublings:.3g}")
-        return learning_rate, WARMUPS[warmup_index] if self.tunes_warmup else self.warmup
+    @property
+    def start(self) -> Point:
+        return tuple(axis.start for axis in self.axes)
+
+    @property
+    def searched(self) -> list[str]:
+        return [axis.name for axis in self.axes if len(axis.values) > 1]
+
+    def values(self, point: Point) -> dict[str, float]:
+        return {axis.name: axis.values[index] for axis, index in zip(self.axes, point, strict=True)}
 
     def next_point(self, scores: Scores) -> Point | None:
-        """Return the first untried neighbour of the best point that still has one."""
+        """Return an untried neighbour of the best point that still has one.
+
+        The learning rate comes first, until the values on both sides of its best have been tried.
+        Then every other setting gets one trial, before any gets a second.
+        """
         if not scores:
-            return 0, min(range(len(WARMUPS)), key=lambda index: abs(WARMUPS[index] - self.warmup))
-        # If every trial has diverged, a higher learning rate alone cannot help.
-        all_diverged = max(scores.values()) == -float("inf")
-        moves = _MOVES[1:] if all_diverged else _MOVES
-        for point in sorted(scores, key=lambda point: (-scores[point], point[0])):
-            for lr_move, warmup_move in moves:
-                if lr_move and not self.tunes_learning_rate:
-                    continue
-                if warmup_move and not self.tunes_warmup:
-                    continue
-                doublings, warmup_index = point[0] + lr_move, point[1] + warmup_move
-                on_grid = abs(doublings) <= _MAX_DOUBLINGS and 0 <= warmup_index < len(WARMUPS)
-                if on_grid and (doublings, warmup_index) not in scores:
-                    return doublings, warmup_index
+            return self.start
+        ranked = sorted(scores, key=lambda point: (-scores[point], point[_LR]))
+        best = ranked[0]
+        tried_rates = {point[_LR] for point in scores}
+        if all(point[_LR] in tried_rates for point in self._along(best, _LR)):
+            for axis in self._unvaried(scores):
+                return self._along(best, axis)[0]
+        all_diverged = scores[best] == -math.inf
+        for point in ranked:
+            for neighbour in self._neighbours(point):
+                # If every trial has diverged, a higher learning rate alone cannot help.
+                is_futile = all_diverged and neighbour == self._moved(point, {_LR: 1})
+                if neighbour not in scores and not is_futile:
+                    return neighbour
         return None
 
     def distant_point(self, scores: Scores) -> Point | None:
@@ -54,34 +68,64 @@ class Search:
         This is for a search in which no trial has learned. Its scores are then mostly noise, and do
         not show whether the learning rate is too high or too low.
         """
-        if not self.tunes_learning_rate:
-            return None
-        _, warmup_index = next(iter(scores))
-        diverged = [point[0] for point, score in scores.items() if score == -float("inf")]
-        too_high = min(diverged, default=_MAX_DOUBLINGS + 1)
-        for distance in range(2, _MAX_DOUBLINGS + 1, 2):
-            for doublings in (-distance, distance):
-                is_plausible = doublings < 0 or doublings < too_high
-                if is_plausible and (doublings, warmup_index) not in scores:
-                    return doublings, warmup_index
+        diverged = [point[_LR] for point, score in scores.items() if score == -math.inf]
+        too_high = min(diverged, default=math.inf)
+        for distance in range(_DISTANT_STRIDE, len(self.axes[_LR].values), _DISTANT_STRIDE):
+            for move in (-distance, distance):
+                point = self._moved(self.start, {_LR: move})
+                if point and point not in scores and (move < 0 or point[_LR] < too_high):
+                    return point
         return None
 
     def edges(self, scores: Scores) -> list[str]:
-        """Name the edges of the searched range on which the best point lies.
+        """Name the edges of the tried values on which the best point lies. See `edge_names`.
 
-        These names are stored in results.json. No warm-up at all is not an edge, since nothing lies
-        beyond it.
+        A value of 0 is not an edge, since nothing lies beyond it.
         """
-        doublings, warmup = best_point(scores)
-        tried_doublings, warmups = zip(*scores, strict=True)
-        sides = {
-            "highest rate": self.tunes_learning_rate and doublings == max(tried_doublings),
-            "lowest rate": self.tunes_learning_rate and doublings == min(tried_doublings),
-            "longest warm-up": self.tunes_warmup and warmup == max(warmups),
-            "shortest warm-up": self.tunes_warmup and warmup > 0 and warmup == min(warmups),
-        }
-        return [side for side, is_at_edge in sides.items() if is_at_edge]
+        best, edges = self.values(best_point(scores)), []
+        for name in self.searched:
+            tried = [self.values(point)[name] for point in scores]
+            lowest, highest = edge_names(name)
+            if best[name] == max(tried):
+                edges.append(highest)
+            if best[name] == min(tried) and best[name] != 0:
+                edges.append(lowest)
+        return edges
+
+    def not_reached(self, scores: Scores) -> list[str]:
+        """Name the settings that the trials did not suffice to vary."""
+        return [self.axes[axis].name for axis in self._unvaried(scores)]
+
+    def _unvaried(self, scores: Scores) -> list[int]:
+        return [
+            number
+            for number, axis in enumerate(self.axes)
+            if len(axis.values) > 1 and len({point[number] for point in scores}) == 1
+        ]
+
+    def _neighbours(self, point: Point) -> Iterator[Point]:
+        """One setting changes, or else the learning rate and one other, since those interact."""
+        for axis in range(len(self.axes)):
+            yield from self._along(point, axis)
+        for axis in range(_LR + 1, len(self.axes)):
+            for lr_move, move in ((1, 1), (-1, -1), (1, -1), (-1, 1)):
+                if neighbour := self._moved(point, {_LR: lr_move, axis: move}):
+                    yield neighbour
+
+    def _along(self, point: Point, axis: int) -> list[Point]:
+        return [moved for move in (1, -1) if (moved := self._moved(point, {axis: move}))]
+
+    def _moved(self, point: Point, moves: Mapping[int, int]) -> Point | None:
+        """Return the point after these moves, by axis, or None if it is off the grid."""
+        moved = tuple(index + moves.get(axis, 0) for axis, index in enumerate(point))
+        on_grid = all(0 <= moved[axis] < len(self.axes[axis].values) for axis in moves)
+        return moved if on_grid else None
 
 
 def best_point(scores: Scores) -> Point:
     return max(scores, key=scores.__getitem__)
+
+
+def edge_names(setting: str) -> tuple[str, str]:
+    """Return the names of a setting's lower and upper edge."""
+    return _EDGE_NAMES.get(setting, (f"lowest {setting}", f"highest {setting}"))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from optk.compare.charts import style_numbers
 from optk.errors import InputError
 from optk.events import Job, Progress
 from optk.optim.update import Update
@@ -61,7 +62,7 @@ def draw_surface(name: str, optimizers: Sequence[str], out: Path) -> Job[dict[st
         f"{optimizer}, learning rate {learning_rates[optimizer]:.2g}": path
         for optimizer, path in paths.items()
     }
-    _draw(surface, name, labelled_paths, files)
+    _draw(surface, name, labelled_paths, style_numbers(list(paths)), files)
     ends = {
         optimizer: {"lr": learning_rates[optimizer], "end": path[-1].tolist()}
         for optimizer, path in paths.items()
@@ -115,7 +116,11 @@ def _best_path(surface: Surface, optimizer: str) -> tuple[float, NDArray[np.floa
 
 
 def _draw(
-    surface: Surface, title: str, paths: dict[str, NDArray[np.float64]], files: list[Path]
+    surface: Surface,
+    title: str,
+    paths: dict[str, NDArray[np.float64]],
+    styles: list[int],
+    files: list[Path],
 ) -> None:
     from matplotlib.animation import PillowWriter
 
@@ -134,15 +139,8 @@ def _draw(
         )
         axes.plot(*surface.start, "ko", *(surface.minimum or (0, 0)), "k*", markersize=9, zorder=3)
         lines = [
-            axes.plot(
-                *path.T,
-                marker="o",
-                markersize=5,
-                markevery=[-1],
-                linewidth=1.3,
-                **line_style(number),
-            )[0]
-            for number, path in enumerate(paths.values())
+            axes.plot(*path.T, markevery=[-1], **line_style(style))[0]
+            for style, path in zip(styles, paths.values(), strict=True)
         ]
         canvas.legend(lines, paths, loc="outside right upper", frameon=False)
         with replacing(files[0], new=True) as scratch:

@@ -1,10 +1,13 @@
-"""One trial: training a variant with one learning rate, warm-up and seed."""
+"""One trial: training a variant with one choice of settings and one seed."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from threading import Event
 
 from pydantic import BaseModel
 
+from optk.compare.pruning import Pruner
+from optk.compare.space import recipe_keys
 from optk.compare.variants import Variant
 from optk.errors import Diverged, InputError
 from optk.events import Evaluated, Job, Stepped, finish
@@ -24,18 +27,19 @@ _LOSS_WINDOW = 10  # steps
 @dataclass(frozen=True)
 class Trial:
     variant: Variant
-    learning_rate: float
-    warmup: float
+    settings: Mapping[str, float]  # a value for every axis of the search
     seed: int
+    pruner: Pruner | None = field(default=None, compare=False)
+
+    @property
+    def own_settings(self) -> dict[str, float]:
+        """The settings besides the learning rate and the warm-up, which every optimizer has."""
+        return {name: x for name, x in self.settings.items() if name not in ("lr", "warmup")}
 
     @property
     def recipe(self) -> Recipe:
-        """The variant's recipe with this trial's values. `body_lr` keeps its ratio to `lr`."""
         recipe = self.variant.recipe
-        keys = {"seed": self.seed, "optimizer.lr": self.learning_rate}
-        if body_lr := recipe.optimizer.body_lr:
-            keys["optimizer.body_lr"] = body_lr * self.learning_rate / recipe.optimizer.lr
-        return revise(recipe, keys, {"schedule.warmup": self.warmup})
+        return revise(recipe, {"seed": self.seed}, recipe_keys(recipe.optimizer, self.settings))
 
 
 class Measurement(BaseModel):
@@ -52,6 +56,16 @@ class Outcome(BaseModel):
     tokens: int
     seconds: float
     state_bytes: int
+    pruned: bool = False  # ended early as hopeless; like a diverged trial, it has no `metrics`
+
+
+def scores_by_step(curve: list[Measurement], metric: str) -> dict[int, float]:
+    """Return one metric of a curve, without the evaluations at which it was not finite."""
+    return {
+        measurement.step: value
+        for measurement in curve
+        if (value := measurement.metrics.get(metric)) is not None
+    }
 
 
 class PlanCache:
@@ -94,7 +108,7 @@ def run_trial(trial: Trial, plans: PlanCache) -> Outcome:
     metric = watched_metric(eval_plan.task, plan.recipe)
     workload = finish(make_workload(plan))
     workload = replace(workload, splits=splits, eval_task=eval_plan.task, metric=metric)
-    curve, losses, diverged = [], [], False
+    curve, losses, diverged, pruned = [], [], False, False
     try:
         for event in loop.train(trainer, workload, state, lambda: None, Event()):
             if isinstance(event, Evaluated):
@@ -102,6 +116,9 @@ def run_trial(trial: Trial, plans: PlanCache) -> Outcome:
                 curve.append(
                     Measurement(step=event.step, seconds=state.train_seconds, metrics=metrics)
                 )
+                if trial.pruner and trial.pruner.is_hopeless(scores_by_step(curve, metric.name)):
+                    pruned = True
+                    break
             elif isinstance(event, Stepped) and not event.skipped:
                 losses.append(event.loss)
                 if min(losses[-_LOSS_WINDOW:]) > _DIVERGENCE_FACTOR * max(losses[:_LOSS_WINDOW]):
@@ -116,10 +133,11 @@ def run_trial(trial: Trial, plans: PlanCache) -> Outcome:
     optimizer_tensors, _ = trainer.update.state()
     return Outcome(
         curve=curve,
-        metrics=scored[0].metrics if scored and not diverged else {},
+        metrics=scored[0].metrics if scored and not (diverged or pruned) else {},
         diverged=diverged,
         steps=state.step,
         tokens=state.tokens,
         seconds=state.train_seconds,
         state_bytes=sum(tensor.nbytes for tensor in optimizer_tensors.values()),
+        pruned=pruned,
     )

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from optk.errors import InputError
 from optk.recipe import Recipe, revise, yaml_text
-from optk.recipe.keys import Keys
+from optk.recipe.keys import Keys, suggest
 from optk.recipe.optimizers import (
     LIBRARY,
     OPTIMIZERS,
@@ -31,14 +31,61 @@ DEFAULT_OPTIMIZERS = (
     "muon",
 )
 _MAX_VARIANTS = 100
+_MAX_LENGTH = 64  # a larger multiple is more likely a number of steps, given by mistake
 
 
 @dataclass(frozen=True)
 class Variant:
     name: str
-    recipe: Recipe  # the search starts at its learning rate and warm-up
+    recipe: Recipe  # the search starts at its settings
     fixed: frozenset[str] = frozenset()  # the keys of --vary, which the search must not tune
     eval_recipe: Recipe | None = None  # gives the task and dev data, if `recipe` does not
+    held: frozenset[str] = frozenset()  # the keys of --set, which the default search leaves alone
+    length: float = 1  # as a multiple of the length that the user's recipe gives
+
+    @property
+    def label(self) -> str:
+        return self.name if self.length == 1 else f"{self.name} at {self.length:g}×"
+
+    def revised(self, keys: Keys) -> "Variant":
+        eval_recipe = self.eval_recipe and revise(self.eval_recipe, keys)
+        return replace(self, recipe=revise(self.recipe, keys), eval_recipe=eval_recipe)
+
+    def at_length(self, length: float) -> "Variant":
+        """Return this variant with a multiple of its steps or epochs."""
+        if length == 1:
+            return self
+        train = self.recipe.train
+        keys: Keys = {"train.epochs": (train.epochs or 1) * length}
+        if train.steps:
+            keys = {"train.steps": max(round(train.steps * length), 1)}
+        return replace(self.revised(keys), length=length)
+
+
+def parse_lengths(text: str) -> list[float]:
+    """Parse `--lengths 0.25,0.5` into multiples of the run's length."""
+    problem = (
+        f"--lengths {text}: give multiples of the recipe's length, above 0 and up to "
+        f"{_MAX_LENGTH}, as in --lengths 0.25,0.5,2. They are not numbers of steps."
+    )
+    try:
+        lengths = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(problem) from None
+    if not all(0 < length <= _MAX_LENGTH for length in lengths):
+        raise InputError(problem)
+    return lengths
+
+
+def choose_baseline(variants: Sequence[Variant], name: str | None) -> str:
+    """Return the name of the variant that the others are measured against."""
+    names = [variant.name for variant in variants]
+    if name is None:
+        return "adamw" if "adamw" in names else names[0]
+    for spelling in (name, name.lower()):
+        if spelling in names:
+            return spelling
+    raise InputError(f"--baseline {name} is not one of the variants. {suggest(name, names)}")
 
 
 def parse_variations(texts: Iterable[str]) -> dict[str, list[Any]]:
@@ -87,7 +134,13 @@ def make_variants(
         variants[" ".join(parts)] = revise(origin, optimizer_keys, keys)
     eval_keys = _common_evaluation(base, list(variants.values()))
     return [
-        Variant(name, recipe, frozenset(axes), revise(recipe, eval_keys) if eval_keys else None)
+        Variant(
+            name,
+            recipe,
+            fixed=frozenset(axes),
+            eval_recipe=revise(recipe, eval_keys) if eval_keys else None,
+            held=frozenset(user_keys),
+        )
         for name, recipe in variants.items()
     ]
 

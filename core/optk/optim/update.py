@@ -141,7 +141,7 @@ class Update:
                 key = f"{name}/{slot}"
                 if isinstance(value, Tensor):
                     tensors[key] = value
-                elif slot != "params":
+                elif slot not in ("params", "param_names"):
                     other[key] = _encode(value, key, tensors)
         return tensors, other
 
@@ -180,21 +180,24 @@ def _build_optimizer(parameters: Mapping[str, Tensor], settings: OptimizerSettin
 
     A group has two keys that torch does not know, and that checkpoints store: `share` is its factor
     on the scheduled learning rate, and `decay` is the weight decay that `Update.step` applies.
+    A user's class also gets `param_names`, which is torch's key for the names of `params`.
     """
     build, applies_decay_itself = find_optimizer(settings)
     body_lr_factor = (settings.body_lr or settings.lr) / settings.lr
-    members = defaultdict(list)
+    members: dict[tuple[bool, float], list[str]] = defaultdict(list)
     for name, parameter in parameters.items():
         lr_factor = body_lr_factor if name.startswith(_BODY_PREFIXES) else 1.0
         is_matrix = parameter.ndim > 1
-        members[is_matrix, lr_factor].append(parameter)
+        members[is_matrix, lr_factor].append(name)
     decay = {"decay": 0.0, "weight_decay": settings.options.get("weight_decay", 0.0)}
     decay["weight_decay" if applies_decay_itself else "decay"] += settings.weight_decay
     no_decay = dict.fromkeys(decay, 0.0)
-    groups = [
-        {"params": params, "share": lr_factor} | (decay if is_matrix else no_decay)
-        for (is_matrix, lr_factor), params in members.items()
-    ]
+    groups = []
+    for (is_matrix, lr_factor), names in members.items():
+        group: dict[str, Any] = {"params": [parameters[name] for name in names], "share": lr_factor}
+        if settings.imported:
+            group["param_names"] = names
+        groups.append(group | (decay if is_matrix else no_decay))
     return build(groups)
 
 

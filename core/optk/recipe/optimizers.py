@@ -1,9 +1,10 @@
 """The `optimizer` section of a recipe, and every optimizer's defaults."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
 
 from optk.recipe.fields import Name, Positive, Section, Share, key
 
@@ -77,6 +78,43 @@ def is_tuned_for_another(tuned_for: object, name: object) -> bool:
     return tuned_for == "muon" and name != "muon"
 
 
+OPTION_PREFIX = "options."  # in `optimizer.search`, it marks an argument of a class
+_WeightDecay = Annotated[float, Field(ge=0)]
+# The settings that `optimizer.search` can list values for, and the range of each.
+SEARCHABLE: dict[str, Any] = {
+    "lr": Positive,
+    "warmup": Share,
+    "gamma": Share,
+    "beta1": Share,
+    "beta2": Share,
+    "weight_decay": _WeightDecay,
+    "eps": Positive,
+}
+
+
+def _is_optimizer_name(name: str) -> bool:
+    return name in OPTIMIZERS or bool(IMPORT_PATH.fullmatch(name))
+
+
+def _check_search_values(space: Mapping[str, Any]) -> None:
+    for setting, values in space.items():
+        is_option = str(setting).startswith(OPTION_PREFIX)
+        if not is_option and setting not in SEARCHABLE:
+            raise ValueError(
+                f"{setting} cannot be searched. Choose from {', '.join(SEARCHABLE)} and "
+                f"{OPTION_PREFIX}NAME, or give an optimizer's name with its own settings below it"
+            )
+        if not isinstance(values, list):
+            raise ValueError(f"{setting} needs a list of values, as in [0.8, 0.9]")
+        checker = TypeAdapter(SEARCHABLE.get(setting, float), config=Section.model_config)
+        for value in values:
+            try:
+                checker.validate_python(value)
+            except ValidationError as error:
+                problem = error.errors()[0]["msg"].removeprefix("Input ")
+                raise ValueError(f"{setting} lists {value!r}, but a value {problem}") from None
+
+
 class OptimizerSettings(Section):
     name: Name = key("adamw", "an optimizer, which brings its defaults, or a class's import path")
     lr: Positive = key(1e-4, "the peak learning rate")
@@ -88,11 +126,14 @@ class OptimizerSettings(Section):
     )
     gamma: Share | None = key(None, "γ, the momentum or decay factor, of optimizers that have one")
     eps: Positive | None = key(None, "ε of the optimizers that have one")
-    weight_decay: Annotated[float, Field(ge=0)] = key(
+    weight_decay: _WeightDecay = key(
         0, "decoupled weight decay; not applied to biases and norm weights"
     )
     clip: Positive | None = key(1.0, "clip the gradient to this norm; `null` turns clipping off")
     options: dict[str, Any] = key({}, "more arguments for an optimizer class from outside optk")
+    search: dict[str, Any] = key(
+        {}, "the values that a comparison tries for each setting; a single run ignores it"
+    )
 
     @property
     def imported(self) -> bool:
@@ -113,7 +154,16 @@ class OptimizerSettings(Section):
     @field_validator("name")
     @classmethod
     def _known(cls, name: str) -> str:
-        if name not in OPTIMIZERS and not IMPORT_PATH.fullmatch(name):
+        if not _is_optimizer_name(name):
             names = ", ".join(OPTIMIZERS)
             raise ValueError(f"choose from {names}, or give a class as in my_module.MyOptimizer")
         return name
+
+    @field_validator("search")
+    @classmethod
+    def _searchable(cls, search: dict[str, Any]) -> dict[str, Any]:
+        """An entry is a setting with its values, or an optimizer's name with such entries."""
+        for name, entry in search.items():
+            is_one_optimizers = isinstance(entry, dict) and _is_optimizer_name(name)
+            _check_search_values(entry if is_one_optimizers else {name: entry})
+        return search

@@ -5,6 +5,7 @@ from html import escape
 from pathlib import Path
 
 from optk.report.plots import Chart, svg
+from optk.report.table_formats import Table
 from optk.storage import write_text
 
 _STYLE = """
@@ -55,6 +56,10 @@ def html_table(table: Sequence[Sequence[str]]) -> str:
         tag = "th" if number == 0 else "td"
         rows.append("<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>")
     return "\n".join(["<table>", *rows, "</table>"])
+
+
+def html_section(table: Table) -> str:
+    return f"<h2>{escape(table.title)}</h2>{html_table(table.rows)}"
 
 
 def format_metric(name: str, value: float | None) -> str:

@@ -21,6 +21,7 @@ _FREE = (
     "train.tensorboard",
     "train.calibrate",
     "train.device",
+    "optimizer.search",
     "data.train",
     "data.dev",
 )

@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from optk.compare.baseline import Baseline
+
 from optk.compare.candidate import Candidate
 from optk.compare.ranking import rank
 from optk.compare.search import Search, best_point

@@ -9,7 +9,7 @@ from optk.tasks.task import Splits
 
 
 @dataclass(frozen=True)
-class Baseline:
+class ChanceLevel:
     """Thresholds for the loss and for a score, of which passing either is enough.
 
     A fine-tuned model may be overconfident, with a bad loss and good answers.
@@ -26,10 +26,10 @@ class Baseline:
         )
 
 
-def find_baseline(splits: Splits) -> Baseline | None:
+def find_chance_level(splits: Splits) -> ChanceLevel | None:
     """None if the dev set cannot tell, as when all of its rows have one label."""
     if splits.unigram_loss is not None:
         loss = LOSS_MARGIN * splits.unigram_loss
-        return Baseline("token counts", {"loss": loss, "mlm_loss": loss})
+        return ChanceLevel("token counts", {"loss": loss, "mlm_loss": loss})
     thresholds = splits.dev.baseline() if splits.dev is not None else None
-    return Baseline("guessing", thresholds) if thresholds else None
+    return ChanceLevel("guessing", thresholds) if thresholds else None
