@@ -29,6 +29,13 @@ def story(tmp_path):
     return path
 
 
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing takes longer than a toy comparison's training."""
+    monkeypatch.setattr("optk.compare.results.write_figures", lambda folder, charts: None)
+    monkeypatch.setattr("optk.report.page.svg", lambda charts: "")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("OPTK_TEST_DATA")

@@ -173,6 +173,8 @@ def _run_trials(
             for trial in candidate.pending_trials()
             if (candidate, trial) not in running.values()
         ]
+        # Fresh runs go seed by seed, so that the runs of a pair are timed under a similar load.
+        waiting.sort(key=lambda pair: pair[1].seed)
         saved = (
             (candidate, trial, outcome)
             for candidate, trial in waiting

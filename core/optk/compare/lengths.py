@@ -31,7 +31,7 @@ def verdict_on_lengths(lengths: Sequence[Mapping[str, Any]]) -> str:
     first, *others = _ranks(lengths)
     if all(ranks == first for ranks in others):
         return "The ranking is the same at every length."
-    return "No two variants swap places between lengths, but which of them tie differs."
+    return "No two variants swap places between lengths, though not all keep their rank."
 
 
 def _ranks(lengths: Sequence[Mapping[str, Any]]) -> list[dict[str, float]]:

@@ -8,8 +8,8 @@ type Point = tuple[int, ...]  # for every axis, an index into its values
 # The score of every point tried so far. Higher is better. A diverged or pruned trial has -inf.
 type Scores = Mapping[Point, float]
 
-_LR = 0  # the learning rate's place among the axes
-_DISTANT_STRIDE = 2  # values of the learning rate; by default, a factor of four
+_LR, _WARMUP = 0, 1  # places among the axes
+_DISTANT_STRIDE = 2  # places along an axis; for the default learning rates, a factor of four
 # The names of an axis's two edges in results.json, unless they are "lowest" and "highest" NAME.
 _EDGE_NAMES = {
     "lr": ("lowest rate", "highest rate"),
@@ -26,7 +26,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Search:
-    axes: Sequence[Axis]  # the learning rate first, and the others by importance
+    axes: Sequence[Axis]  # the learning rate, the warm-up, and then the others by importance
 
     @property
     def start(self) -> Point:
@@ -66,15 +66,18 @@ class Search:
         """Return an untried point at a quarter of the first learning rate, or four times it, etc.
 
         This is for a search in which no trial has learned. Its scores are then mostly noise, and do
-        not show whether the learning rate is too high or too low.
+        not show whether the learning rate is too high or too low. The third such point has a much
+        longer warm-up instead, since a short one can leave a transformer stuck at every rate.
         """
         diverged = [point[_LR] for point, score in scores.items() if score == -math.inf]
         too_high = min(diverged, default=math.inf)
-        for distance in range(_DISTANT_STRIDE, len(self.axes[_LR].values), _DISTANT_STRIDE):
-            for move in (-distance, distance):
-                point = self._moved(self.start, {_LR: move})
-                if point and point not in scores and (move < 0 or point[_LR] < too_high):
-                    return point
+        distances = range(_DISTANT_STRIDE, len(self.axes[_LR].values), _DISTANT_STRIDE)
+        moves = [{_LR: sign * distance} for distance in distances for sign in (-1, 1)]
+        moves.insert(2, {_WARMUP: _DISTANT_STRIDE})
+        for move in moves:
+            point = self._moved(self.start, move)
+            if point and point not in scores and (move.get(_LR, 0) <= 0 or point[_LR] < too_high):
+                return point
         return None
 
     def edges(self, scores: Scores) -> list[str]:

@@ -83,7 +83,8 @@ def _lengths(results: Mapping[str, Any]) -> Table:
         cells = []
         for standings in (length["ranking"] for length in lengths):
             standing = next(each for each in standings if each["name"] == name)
-            cells.append(f"{_score(standing, metric)} ({_place(standing, standings)})")
+            place = f" ({_place(standing, standings)})" if standing["rank"] else ""
+            cells.append(_score(standing, metric) + place)
         rows.append([name, *cells])
     return Table(f"Final {metric} (and rank) by run length", rows)
 

@@ -1,5 +1,6 @@
 """A comparison's weight decay, its ties, and variants that did not learn."""
 
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +27,7 @@ PRETRAIN += " --set train.precision=fp32 --set optimizer.lr=0.03"
 
 
 @pytest.fixture(autouse=True)
-def text():
+def text(no_plots):
     Path("story.txt").write_text(prose(300))
 
 
@@ -124,3 +125,40 @@ def test_a_class_that_holds_its_own_default_decay_is_not_decayed_twice():
         "        super().__init__(params, lr)\n"
     )
     as_json(f"{PRETRAIN} --optimizers decaying.Mine --set train.steps=2")
+
+
+def test_a_class_is_run_again_once_its_file_changes_and_the_other_optimizers_are_not():
+    source = "import torch\nclass Mine(torch.optim.SGD): ...\n"
+    counts = []
+    for edit in ("", "# edited\n"):
+        Path("edited.py").write_text(source + edit)
+        as_json(f"{PRETRAIN} --optimizers sgd,edited.Mine --set train.steps=2 --seeds 1")
+        counts.append(len(list(Path("c/trials").iterdir())))
+    assert counts == [4, 6]
+
+
+def test_a_hopeless_trial_ends_early_and_the_fresh_seeds_run_whole():
+    space = "--set 'optimizer.search={lr: [1e-6, 0.02]}' --set train.eval_every=10"
+    line = f"{PRETRAIN} --optimizers adamw {space} --trials 2 --seeds 1"
+    result, trials = optk(line), as_json(line)["trials"]
+    assert [(row["lr"], row["pruned"], row["steps"] < 60) for row in trials] == [
+        (0.02, False, False),
+        (1e-6, True, True),
+        (0.02, False, False),
+    ]
+    assert "pruned at learning rate 1e-06" in result.stderr
+    assert "were ended early: adamw 1" in result.stdout
+
+
+def test_a_comparison_of_the_first_release_resumes_without_training(monkeypatch):
+    stored = Path(__file__).parents[2] / "stored"
+    shutil.copytree(stored / "comparison-1", ".", dirs_exist_ok=True)
+    shutil.copy(stored / "version-4/story.txt", ".")
+    before = Path("c/trials.csv").read_text().splitlines()
+    monkeypatch.delattr("optk.compare.workers.run_trial")
+    for _ in range(2):  # the second time, from the migrated folder
+        as_json(
+            "compare-optimizers recipe.yaml --optimizers adamw --seeds 2 --out c --resume --nproc 1"
+        )
+        after = Path("c/trials.csv").read_text().splitlines()
+        assert all(new.startswith(f"{old},") for old, new in zip(before, after, strict=True))

@@ -1,15 +1,19 @@
 """Optimizers against their equations in float64, and schedules against values worked by hand."""
 
 import math
+from pathlib import Path
 
 import pytest
 import torch
 
+from optk.model.hf_config import from_preset
+from optk.model.network import Network
 from optk.optim.schedules import lr_factor
 from optk.optim.update import Update
 from optk.recipe import read_recipe
 from optk.recipe.optimizers import LIBRARY, OPTIMIZERS, OptimizerSettings
-from optk.recipe.schema import ScheduleSettings
+from optk.recipe.presets import PRESETS
+from optk.recipe.schema import ModelSettings, ScheduleSettings
 
 
 def update_of(weights, **settings):
@@ -127,6 +131,26 @@ def test_muon_takes_query_key_and_value_apart_and_leaves_the_rest_to_adamw():
         update.step(0.01), muon.step(), adamw.step()
     torch.testing.assert_close(rest, others)
     assert (qkv - torch.cat(apart)).norm() < 0.05 * (qkv - start).norm()  # torch's is in bf16
+
+
+def test_the_manuals_own_optimizer_treats_embeddings_apart_by_name_and_resumes():
+    page = (Path(__file__).parents[3] / "docs/optimizers.md").read_text(encoding="utf-8")
+    Path("mine.py").write_text(page.split("```python\n")[1].split("```")[0], encoding="utf-8")
+    network = Network(
+        from_preset(PRESETS["gpt-tiny"], ModelSettings(name="gpt-tiny"), 300, 8), "lm"
+    )
+    weights = {name: torch.zeros(each.shape) for name, each in network.named_parameters()}
+    update = update_of(weights, name="mine.SignMomentum", lr=0.1)
+    for weight in weights.values():
+        weight.grad.fill_(3)
+    update.step(0.1)
+    # The first average is (1 - gamma) g = 0.3. Embeddings move by η times that, and the rest by η.
+    moved = {name: -weight.mean().item() for name, weight in weights.items()}
+    embeddings = {"body.tokens.weight": 0.03, "body.positions.weight": 0.03}
+    assert moved == pytest.approx(dict.fromkeys(weights, 0.1) | embeddings)
+    resumed = update_of(weights, name="mine.SignMomentum", lr=0.1)
+    resumed.load_state(*update.state())
+    torch.testing.assert_close(resumed.state()[0], update.state()[0])
 
 
 def test_a_shipped_recipes_adam_settings_yield_to_another_optimizer_but_the_users_do_not():
