@@ -11,7 +11,7 @@ from optk.report.plots import COLOURS, Chart, Line
 
 # An optimizer's place in this list is the number of its style. Those that are most often compared
 # with each other get different colours, and those whose curves may coincide get different dashes.
-_COMMON = ("adamw", "adam", "rmsprop", "momentum", "muon", "nag", "adagrad", "adadelta", "sgd")
+_COMMON = ("adamw", "adam", "rmsprop", "momentum", "muon", "nag", "sgd", "adadelta", "adagrad")
 _STYLE_ORDER = list(dict.fromkeys([*_COMMON, "lion", "soap", *OPTIMIZERS]))
 
 

@@ -28,33 +28,50 @@ def rank(candidates: Sequence[Candidate], baseline: str) -> tuple[list[Standing]
     )
     ranked = [standing for standing in standings if statuses[standing["name"]] == "ranked"]
     target = sign * median_low(sign * standing["score"] for standing in ranked) if ranked else None
-    leader = None  # the best variant of the latest group of tied ones
-    for place, standing in enumerate(standings, 1):
-        candidate, status = by_name[standing["name"]], statuses[standing["name"]]
-        is_ranked = status == "ranked"
-        rival = leader if is_ranked else None
-        is_tied = rival is not None and _is_tie(standing, rival)
-        standing |= _time_to_target(candidate, target if is_ranked else None)
-        standing["rank"] = rival["rank"] if rival and is_tied else place if is_ranked else None
-        standing["status"] = status
-        standing |= _search_summary(candidate)
-        standing["compared_with"] = rival and rival["name"]
-        standing |= _fields("gap", rival and mean_difference(_differences(standing, rival)))
-        standing["more_seeds"] = _more_seeds(standing, rival) if rival and is_tied else None
-        if is_ranked and not is_tied:
-            leader = standing
+    places = _places(ranked)
     reference = next((standing for standing in ranked if standing["name"] == baseline), None)
     for standing in standings:
+        name = standing["name"]
+        place, rival = places.get(name, (None, None))
+        standing |= _time_to_target(by_name[name], target if place else None)
+        standing |= {"rank": place, "status": statuses[name]}
+        standing |= _search_summary(by_name[name])
+        standing |= _against_rival(standing, rival)
         difference, speeds = None, None
-        if reference and standing["rank"] and standing is not reference:
+        if place and reference and name != baseline:
             difference = mean_difference(_differences(standing, reference))
-            candidate, theirs = by_name[standing["name"]], by_name[baseline].finals
-            pairs = [(outcome, theirs[seed]) for seed, outcome in candidate.finals.items()]
-            speeds = speedups(pairs, candidate.metric)
+            ours, theirs = by_name[name].finals, by_name[baseline].finals
+            speeds = speedups([(ours[seed], theirs[seed]) for seed in ours], by_name[name].metric)
         standing |= _fields("difference", difference)
         standing |= _fields("speedup_steps", speeds[0] if speeds else None)
         standing |= _fields("speedup_seconds", speeds[1] if speeds else None)
     return standings, target
+
+
+def _places(ranked: Sequence[Standing]) -> dict[str, tuple[int, Standing | None]]:
+    """Return each variant's rank, and the rival that it was tested against.
+
+    The rival is the best variant of the latest rank. One that ties with it shares that rank.
+    """
+    places: dict[str, tuple[int, Standing | None]] = {}
+    rival, rivals_place = None, 1
+    for place, standing in enumerate(ranked, 1):
+        if rival and _is_tie(standing, rival):
+            places[standing["name"]] = rivals_place, rival
+        else:
+            places[standing["name"]] = place, rival
+            rival, rivals_place = standing, place
+    return places
+
+
+def _against_rival(standing: Standing, rival: Standing | None) -> Standing:
+    gap = mean_difference(_differences(standing, rival)) if rival else None
+    more_seeds = _more_seeds(standing, rival) if rival and _is_tie(standing, rival) else None
+    return {
+        "compared_with": rival and rival["name"],
+        **_fields("gap", gap),
+        "more_seeds": more_seeds,
+    }
 
 
 def _summary(candidate: Candidate) -> Standing:

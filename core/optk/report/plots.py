@@ -27,7 +27,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
 }
 # Okabe and Ito's palette for colour-blind readers, without its yellow, which is too pale on white.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#000000", "#56B4E9", "#D55E00")
 _DASHES = ("-", (0, (3, 2)), (0, (5, 1.5, 1, 1.5)), (0, (1, 1.5)))
 _MARKERS = "os^vDP<>X"
 _MAX_MARKED_POINTS = 12  # a longer line is drawn without markers

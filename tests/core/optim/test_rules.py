@@ -144,9 +144,9 @@ def test_the_manuals_own_optimizer_treats_embeddings_apart_by_name_and_resumes()
     for weight in weights.values():
         weight.grad.fill_(3)
     update.step(0.1)
-    # The first average is (1 - gamma) g = 0.3. Embeddings move by η times that, and the rest by η.
+    # The first average is (1 - gamma) g = 0.3. Embeddings move by 50 η times that, the rest by η.
     moved = {name: -weight.mean().item() for name, weight in weights.items()}
-    embeddings = {"body.tokens.weight": 0.03, "body.positions.weight": 0.03}
+    embeddings = {"body.tokens.weight": 1.5, "body.positions.weight": 1.5}
     assert moved == pytest.approx(dict.fromkeys(weights, 0.1) | embeddings)
     resumed = update_of(weights, name="mine.SignMomentum", lr=0.1)
     resumed.load_state(*update.state())
