@@ -29,11 +29,12 @@ def story(tmp_path):
     return path
 
 
-@pytest.fixture
-def no_plots(monkeypatch):
-    """Drawing takes longer than a toy comparison's training."""
-    monkeypatch.setattr("optk.compare.results.write_figures", lambda folder, charts: None)
-    monkeypatch.setattr("optk.report.page.svg", lambda charts: "")
+@pytest.fixture(autouse=True)
+def no_plots(request, monkeypatch):
+    """Drawing takes longer than a toy model's training, so only tests marked `plots` draw."""
+    if not request.node.get_closest_marker("plots"):
+        monkeypatch.setattr("optk.compare.results.write_figures", lambda folder, charts: None)
+        monkeypatch.setattr("optk.report.page.svg", lambda charts: "")
 
 
 @pytest.fixture(scope="session")

@@ -28,6 +28,7 @@ def next_command(result):
 
 
 @pytest.mark.parametrize("recipe", ["", "bert-tiny"])
+@pytest.mark.plots
 def test_the_main_job_runs_by_following_each_next_command(recipe):
     pretrained = optk(f"pretrain {recipe} {QUICK} --set data.max_dev=20")
     assert "ships in Python" in pretrained.stderr and "perplexity" in pretrained.stdout

@@ -28,6 +28,7 @@ def scores(results):
     return [(row["name"], row["lr"], row["seed"], row["score"]) for row in results["trials"]]
 
 
+@pytest.mark.plots
 def test_all_get_the_same_budget_weights_and_data_and_the_winner_repeats(monkeypatch):
     seen, step = {}, Trainer.step
 
@@ -63,7 +64,7 @@ def test_all_get_the_same_budget_weights_and_data_and_the_winner_repeats(monkeyp
         assert f"{winner['score']:.4f}" in Path("c", name).read_text(encoding="utf-8")
 
 
-def test_another_length_is_added_to_a_comparison_as_if_it_had_been_run_alone(no_plots):
+def test_another_length_is_added_to_a_comparison_as_if_it_had_been_run_alone():
     line = f"{COMPARE} --optimizers sgd,adam --trials 1 --seeds 1 --baseline Adam"
     alone = as_json(f"{line} --set train.steps=5")
     first = as_json(f"{line} --out c")
@@ -78,7 +79,7 @@ def test_another_length_is_added_to_a_comparison_as_if_it_had_been_run_alone(no_
     assert "| variant | 0.5× | 1× |" in Path("c/ranking.md").read_text(encoding="utf-8")
 
 
-def test_an_interrupted_comparison_repeats_no_finished_trial(monkeypatch, no_plots):
+def test_an_interrupted_comparison_repeats_no_finished_trial(monkeypatch):
     whole = as_json(f"{COMPARE} --optimizers sgd,adam --out whole")
     calls, run_trial = [], workers.run_trial
 
@@ -99,14 +100,14 @@ def test_an_interrupted_comparison_repeats_no_finished_trial(monkeypatch, no_plo
     )
 
 
-def test_trials_side_by_side_give_the_same_results(no_plots):
+def test_trials_side_by_side_give_the_same_results():
     one, two = (as_json(f"{COMPARE} --optimizers sgd,adam --nproc {n}") for n in (1, 2))
     assert [row[-1] for row in scores(two)] == pytest.approx(
         [row[-1] for row in scores(one)], rel=1e-4
     )
 
 
-def test_a_diverged_trial_ends_early_and_is_shown_as_such(no_plots):
+def test_a_diverged_trial_ends_early_and_is_shown_as_such():
     line = f"{COMPARE} --vary optimizer.lr=0.01,1e4 --set train.steps=60 --set schedule.warmup=0.8"
     result = optk(f"{line} --out c")
     assert re.search(r"- lr=10000\S* +diverged", result.stdout), result.stdout
@@ -114,7 +115,7 @@ def test_a_diverged_trial_ends_early_and_is_shown_as_such(no_plots):
     assert {row["steps"] < 60 for row in trials if row["lr"] > 1} == {True}
 
 
-def test_objectives_are_scored_on_one_metric_and_one_set_of_masks(no_plots):
+def test_objectives_are_scored_on_one_metric_and_one_set_of_masks():
     frozen = "--vary optimizer.lr=1e-12 --trials 1 --seeds 1"  # so only the scoring could differ
     results = as_json(f"{COMPARE} --task mlm-nsp --vary task.name=mlm,mlm-nsp {frozen} --out c")
     assert len(list(Path("c/trials").iterdir())) == 4
@@ -122,7 +123,7 @@ def test_objectives_are_scored_on_one_metric_and_one_set_of_masks(no_plots):
     assert mlm == pytest.approx(nsp, abs=1e-6)
 
 
-def test_pretrained_folders_are_compared_on_a_fine_tuning_task(no_plots):
+def test_pretrained_folders_are_compared_on_a_fine_tuning_task():
     save_reference("sound", spread=0.02)
     save_reference("wild", spread=3)
     data = write_rows("rows.jsonl", travel_rows("classify", 60))
@@ -134,7 +135,7 @@ def test_pretrained_folders_are_compared_on_a_fine_tuning_task(no_plots):
     assert (results["metric"], results["winner"]) == ("macro_f1", "name=sound")
 
 
-def test_a_varied_model_gets_its_own_settings_and_new_trials_once_it_changes(no_plots):
+def test_a_varied_model_gets_its_own_settings_and_new_trials_once_it_changes():
     data = write_rows("rows.jsonl", travel_rows("classify"))
     line = f"compare-optimizers --task classify --data {data} --vary model.name=small --nproc 1"
     line += " --trials 1 --seeds 1 --set data.max_length=32 --out c --resume"
@@ -175,6 +176,7 @@ def test_a_surface_is_drawn_as_a_picture_and_an_animation(monkeypatch):
     assert ends["sgd"] < SURFACES["saddle"].box[3] < ends["rmsprop"]
 
 
+@pytest.mark.plots
 def test_each_run_has_its_report_and_several_overlay_with_their_names_as_typed():
     names = ["_<script>$x$", "둘"]
     for name in names:
@@ -187,7 +189,7 @@ def test_each_run_has_its_report_and_several_overlay_with_their_names_as_typed()
     assert "not a run folder" in optk("report story.txt --out x.html").stderr
 
 
-def test_a_stored_comparison_goes_on_with_its_own_split(no_plots):
+def test_a_stored_comparison_goes_on_with_its_own_split():
     save_reference("tiny", max_position_embeddings=128)
     rows = travel_rows("classify")
     write_rows("a.jsonl", rows + [row | {"text": row["text"].upper()} for row in rows])

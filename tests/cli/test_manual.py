@@ -114,6 +114,7 @@ def test_a_narrow_terminal_is_not_overrun_and_no_color_is_kept_to(line, monkeypa
     assert all(len(re.sub(r"\x1b\[[\d;?]*\w", "", each)) <= 40 for each in drawn)
 
 
+@pytest.mark.plots
 def test_odd_labels_stay_text_in_the_report_and_mask_is_a_word_to_a_classifier():
     save_reference("tiny", max_position_embeddings=128)
     labels = ["<script>", "$x$"]

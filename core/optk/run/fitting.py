@@ -26,6 +26,7 @@ _HEAD_LR = 3e-3  # a new head must move far from its random start, and the body 
 # Up to each width: the body's learning rate in a run of the fewest steps. Wider models keep the
 # recipe's.
 _SHORT_RUN_LR = {256: 3e-4, 768: 1e-4}
+_NARROW = 384  # up to this width, a long run keeps that learning rate
 _BATCH_SIZES = {160: 8, 5000: 16, math.inf: 32}  # below each number of examples
 _FEW_ROWS = 2000  # up to here, mean pooling and made-up pairs are used
 _MADE_UP_PAIRS = 0.4
@@ -114,6 +115,7 @@ def _pools_by_mean(recipe: Recipe, start: Start) -> bool:
 
 
 def _body_lr(of_recipe: float, width: int, steps: int) -> float:
-    """A longer run gets a lower one in proportion, down to the recipe's."""
+    """A wide model's falls in proportion to a longer run, down to the recipe's."""
     highest = next((lr for widest, lr in _SHORT_RUN_LR.items() if width <= widest), 0)
-    return max(float(f"{highest * min(_FEWEST_STEPS / steps, 1):.1g}"), of_recipe)
+    share = min(_FEWEST_STEPS / steps, 1) if width > _NARROW else 1
+    return max(float(f"{highest * share:.1g}"), of_recipe)

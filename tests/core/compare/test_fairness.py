@@ -27,7 +27,7 @@ PRETRAIN += " --set train.precision=fp32 --set optimizer.lr=0.03"
 
 
 @pytest.fixture(autouse=True)
-def text(no_plots):
+def text():
     Path("story.txt").write_text(prose(300))
 
 
@@ -59,6 +59,7 @@ def test_a_users_class_decays_as_adamw_does_unless_told_otherwise(
     ]
 
 
+@pytest.mark.plots
 def test_torchs_adamw_as_a_users_class_ties_with_adamw_and_neither_is_called_the_winner():
     line = f"{PRETRAIN} --optimizers adamw,{OWN} --set optimizer.betas=[0.9,0.98]"
     shown, results = optk(line).stdout, as_json(line)

@@ -63,7 +63,7 @@ def test_a_stored_best_score_is_scored_again_before_later_ones_are_compared(task
     assert saved.get("threshold") == summary["metrics"].get("best_threshold")
 
 
-def test_a_stored_comparison_repeats_trials_that_another_metric_scored(monkeypatch, no_plots):
+def test_a_stored_comparison_repeats_trials_that_another_metric_scored(monkeypatch):
     line = "compare-optimizers --task squad --model base --data train.jsonl --dev dev.jsonl"
     line += " --optimizers adamw --trials 1 --seeds 1 --nproc 1 --out c --resume"
     line += " --set data.max_length=32 --set train.steps=2"

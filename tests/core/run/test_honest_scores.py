@@ -173,7 +173,7 @@ def test_a_file_that_is_edited_while_it_is_tokenized_spoils_no_later_run(story, 
     assert plan.start.tokenizer.decode(plan.splits.dev.store.tokens.tolist())[-20:] in original
 
 
-def test_a_comparisons_workers_get_the_data_as_it_was_at_the_start(monkeypatch, no_plots):
+def test_a_comparisons_workers_get_the_data_as_it_was_at_the_start(monkeypatch):
     from optk.compare import comparison
 
     save_reference("base", max_position_embeddings=128)

@@ -129,6 +129,7 @@ def test_baselines_are_on_the_same_split_and_a_model_that_did_not_learn_is_told_
 
 
 @pytest.mark.parametrize("task", ["classify", "regress", "choice", "tag", "squad"])
+@pytest.mark.plots
 def test_every_task_has_an_interval_a_table_and_its_mistakes_in_the_report(task):
     summary = run(recipe(task, **{"data.holdout": 0.4, "optimizer.lr": 1e-9}))
     comparison, dev = summary["comparison"], table("run/dev-predictions.csv")
@@ -149,6 +150,7 @@ def test_score_reads_the_table_that_eval_writes(task):
     assert optk.score("answers.csv", task, data)["metrics"] == pytest.approx(metrics)
 
 
+@pytest.mark.plots
 def test_the_users_text_stays_text_in_the_report_and_stays_out_of_the_card():
     rows = [{"text": f"<script>{n} secret", "label": "<b>```"[: 3 + n % 2]} for n in range(40)]
     run(classify(rows, **{"train.steps": 1, "tokenizer.max_unknown": 1}))
