@@ -136,7 +136,7 @@ def load_model(
 ) -> Model:
     """A run folder, a model folder or a hub name. Its weights are read at the first use."""
     recipe = revise(_run(recipe_for(fspath(model), task, None)), _keys(settings))
-    return Model(_run(Predictor.open(recipe)))
+    return Model(_run(Predictor.open(recipe, is_reused=True)))
 
 
 def _keys(settings: Mapping[str, Any] | None) -> Keys:

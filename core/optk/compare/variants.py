@@ -17,7 +17,7 @@ from optk.recipe.optimizers import (
     is_tuned_for_another,
     needed_keys,
 )
-from optk.recipe.tasks import MaskingSettings
+from optk.recipe.tasks import TASK_SETTINGS, MaskingSettings
 
 DEFAULT_OPTIMIZERS = (
     "sgd",
@@ -187,10 +187,12 @@ def _common_evaluation(base: Recipe, recipes: list[Recipe]) -> dict[str, Any]:
     )
     if same_task or not all(recipe.task.pretraining for recipe in recipes):
         return {}
-    masked = {isinstance(recipe.task, MaskingSettings) for recipe in recipes}
-    if len(masked) > 1:
-        raise InputError("The losses of causal and masked language models do not compare.")
-    keys: Keys = {"data.max_length": min(recipe.data.max_length for recipe in recipes)}
-    if masked == {True}:
-        keys["task"] = base.task.model_dump(include={"mask_rate", "whole_words"}) | {"name": "mlm"}
-    return keys
+    objectives = {"mlm" if isinstance(x.task, MaskingSettings) else x.task.name for x in recipes}
+    if len(objectives) > 1:
+        raise InputError(f"The losses of {' and '.join(sorted(objectives))} do not compare.")
+    (objective,) = objectives
+    targets = base.task.model_dump(include=set(TASK_SETTINGS[objective].model_fields))
+    return {
+        "data.max_length": min(recipe.data.max_length for recipe in recipes),
+        "task": targets | {"name": objective},
+    }

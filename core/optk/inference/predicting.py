@@ -20,6 +20,7 @@ from optk.data.tables.joining import Joiner
 from optk.data.tables.reader import TableReader
 from optk.errors import InputError
 from optk.events import Job, Note, Predicted, Progress, finish
+from optk.kernels import can_fuse
 from optk.model.generation import Sampling, continue_tokens
 from optk.model.network import Network
 from optk.recipe import Recipe, revise
@@ -35,6 +36,7 @@ from optk.training import hardware
 from optk.training.evaluation import evaluate
 
 _FIRST_GROUP, _LARGEST_GROUP = 256, 4096  # inputs held at a time; early answers come soon
+_WIDE = 384
 _GROUP_OUTPUTS = 500_000  # and fewer inputs if each gets a probability for very many classes
 
 
@@ -58,14 +60,16 @@ class Predictor:
     start: Start
     task: Task
     device: torch.device
+    is_reused: bool = False  # it answers many single inputs, which repays loading a kernel for them
     _recipes: dict[bool, Recipe] = field(default_factory=dict)  # for one input, and for many
     _networks: dict[str, Network] = field(default_factory=dict)  # by precision
 
     @classmethod
-    def open(cls, recipe: Recipe) -> Job["Predictor"]:
+    def open(cls, recipe: Recipe, is_reused: bool = False) -> Job["Predictor"]:
         device = hardware.choose_device(recipe.train.device)
         task = MASK_FILLING if isinstance(recipe.task, MaskingSettings) else task_for(recipe.task)
-        return cls(recipe, (yield from find_start(recipe)), task.for_predicting or task, device)
+        start = yield from find_start(recipe)
+        return cls(recipe, start, task.for_predicting or task, device, is_reused)
 
     def one(self, values: dict[str, Any]) -> Job[dict[str, Any]]:
         reader, encode = self._inputs()
@@ -161,8 +165,18 @@ class Predictor:
         precision = recipe.train.precision
         if precision not in self._networks:
             network = yield from load_network(self.start, recipe, self.device, single)
+            if self.is_reused and precision == "fp32" and self._answers_short_texts():
+                from optk.kernels.fused.few_rows import speed_up_few_rows  # it imports Numba
+
+                speed_up_few_rows(network.body.blocks)
             self._networks[precision] = network
         return self._networks[precision], recipe
+
+    def _answers_short_texts(self) -> bool:
+        """A narrow model's weights stay in the cache, and generating reads one row at a time."""
+        architecture = self.start.architecture
+        is_suited = architecture.hidden >= _WIDE and self.task.inputs is not None
+        return is_suited and can_fuse(architecture, self.device, "fp32")
 
     def _inputs(self) -> Inputs:
         if self.task.inputs is None:

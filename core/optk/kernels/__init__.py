@@ -45,10 +45,14 @@ def apply_kernels[Module: nn.Module](
         from optk.kernels.fused import FUSED_KERNELS  # only now, since it imports Numba
 
         kernels |= FUSED_KERNELS
+    swap_modules(network, kernels)
+    return network
+
+
+def swap_modules(network: nn.Module, kernels: dict[type[nn.Module], type[nn.Module]]) -> None:
     for module in network.modules():
         if kernel := kernels.get(type(module)):
             module.__class__ = kernel
-    return network
 
 
 def can_fuse(architecture: Architecture, device: torch.device, precision: str) -> bool:

@@ -37,9 +37,13 @@ def train(
         if stop.is_set():
             raise Stopped
         yield Note(f"Fold {fold} of {count}.")
-        summaries.append(
-            (yield from training.train(fold_recipe, out / f"fold-{fold}", resume, stop))
-        )
+        summary = yield from training.train(fold_recipe, out / f"fold-{fold}", resume, stop)
+        summaries.append(summary)
+        if summary["data_hashes"]["train"].keys() != summaries[0]["data_hashes"]["train"].keys():
+            raise InputError(
+                f"The data changed between fold 1 and fold {fold}, so their rows do not add up. "
+                "Start again in another folder."
+            )
     tables = [Path(summary["run"], DEV_PREDICTIONS) for summary in summaries]
     _join_tables(tables, out / "out-of-fold.csv")
     scores = {name: [s["metrics"][name] for s in summaries] for name in summaries[0]["metrics"]}

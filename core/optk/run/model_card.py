@@ -49,6 +49,11 @@ def _lines(recipe: Recipe, summary: Mapping[str, Any]) -> Iterator[str]:
         f"`{recipe.title}`, on {summary['examples']:,} examples of up to "
         f"{recipe.data.max_length} tokens.\n"
     )
+    if recipe.data.keep_end:
+        yield (
+            "Of a longer text, it reads the first quarter of that length and the last three "
+            "quarters. optk cuts texts so; a tokenizer alone keeps only the start.\n"
+        )
     if labels := recipe.task.label_names:
         # As one line of JSON in a code block, no label can be taken for Markdown or HTML.
         yield f"## Labels\n\n```json\n{json.dumps(labels, ensure_ascii=False)}\n```\n"

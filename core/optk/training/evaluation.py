@@ -38,7 +38,8 @@ def totals_of(
 ) -> Job[Totals]:
     """Of all examples, or those at `indices`. The ranks share the work, unless one is `alone`."""
     assert settings.token_budget
-    network.eval()
+    if network.training:  # going through all modules would slow a single prediction
+        network.eval()
     device = network.body.tokens.weight.device
     indices = range(len(examples)) if indices is None else indices
     stream = (examples.example(i, generator(0, RandomStream.EVALUATION, i)) for i in indices)

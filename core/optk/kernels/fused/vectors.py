@@ -26,6 +26,8 @@ HAS_AVX512 = cpu_has("avx512_f")
 _PROCESSOR = config.CPU_NAME or binding.get_host_cpu_name()
 HAS_PAIRED_PRODUCTS = _PROCESSOR.startswith("znver") and cpu_has("avx512_bf16")
 
+RUN = 8  # values that `load_run` repeats
+
 _FLOATS = ir.VectorType(ir.FloatType(), VECTOR_SIZE)
 _INTEGERS = ir.VectorType(ir.IntType(32), VECTOR_SIZE)
 _HALVES = ir.VectorType(ir.IntType(16), VECTOR_SIZE)
@@ -273,6 +275,33 @@ def load_repeated(_: Any, array: Any, index: Any) -> Any:
         return _repeat(builder, builder.load(_address(context, builder, signature, values)))
 
     return _VECTOR(array, index), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load_run(_: Any, array: Any, index: Any) -> Any:
+    """load_run(array, index): the `RUN` fp32 values from there on, repeated to fill a vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Value:
+        address = _address(context, builder, signature, values)
+        pointer = builder.bitcast(address, ir.VectorType(ir.FloatType(), RUN).as_pointer())
+        run = builder.load(pointer, align=1)
+        return _shuffled(builder, run, run, (place % RUN for place in _PLACES))
+
+    return _VECTOR(array, index), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """prefetch(array, index): start to fetch it into the cache. An index past the end is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Value:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        for_reading, into_second_level, as_data = map(ir.IntType(32), (0, 2, 1))
+        hints = for_reading, into_second_level, as_data
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
+        return context.get_dummy_value()
+
+    return types.none(array, index), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -11,6 +11,7 @@ from torch import nn
 from optk.kernels import apply_kernels
 from optk.kernels.dropout import seed_dropout
 from optk.kernels.fused import launching
+from optk.kernels.fused.few_rows import FewRowsLinear, speed_up_few_rows
 from optk.model.architecture import Architecture
 from optk.model.attention import Attention, Rotary, Sequences
 from optk.model.layers import MLP, Residual, RMSNorm
@@ -151,3 +152,14 @@ def test_the_residuals_dropout_is_unbiased_independent_and_the_same_in_both_pass
 def test_a_row_that_ends_within_a_vector_is_refused():
     with pytest.raises(ValueError, match="multiple of 32"):
         fused(nn.LayerNorm(24))(torch.randn(3, 24))
+
+
+@pytest.mark.parametrize("rows", [1, 4, 7, 32, 33])
+@pytest.mark.parametrize("traits", [{}, {"gated": True, "mlp_bias": False}])
+def test_layers_for_few_rows(rows, traits):
+    plain, x = MLP(replace(SHAPE, **traits)), torch.randn(rows, SHAPE.hidden)
+    fast = apply_kernels(copy.deepcopy(plain))
+    speed_up_few_rows(fast)
+    assert type(fast.up_proj) is FewRowsLinear
+    with torch.no_grad():
+        assert_near([fast(x)], [plain.double()(x.double())], TOLERANCES[torch.float32])
