@@ -15,7 +15,7 @@ from optk.events import Job, Note
 from optk.model.folder import ModelFolder
 from optk.model.mean_pooling import is_sentence_encoder
 from optk.recipe import Recipe, revise
-from optk.recipe.tasks import ClassifySettings, TextSettings
+from optk.recipe.tasks import ClassifySettings
 from optk.run.start import Start
 from optk.tasks.rows.source import RowSource
 from optk.tasks.task import Examples, Source
@@ -93,9 +93,8 @@ def fit_to_data(recipe: Recipe, start: Start, examples: Examples) -> Job[Recipe]
         keys |= {"optimizer.lr": _HEAD_LR, "optimizer.body_lr": body_lr}
         chosen.append(f"a learning rate of {body_lr:g} ({_HEAD_LR:g} for the head)")
     if "head" in wanted and count <= _FEW_ROWS and _pools_by_mean(recipe, start):
-        probes = isinstance(recipe.task, ClassifySettings) and not recipe.task.multi_label
-        keys |= {"model.mean_pooling": True, "train.linear_probe": probes}
-        chosen.append("mean pooling with a linear probe" if probes else "mean pooling")
+        keys |= {"model.mean_pooling": True, "train.linear_probe": True}
+        chosen.append("mean pooling with a linear probe")
     if chosen:
         yield Note(f"For {count:,} examples and this model, chose: {', '.join(chosen)}.")
     return revise(recipe, keys)
@@ -108,10 +107,10 @@ def _to_fit(recipe: Recipe) -> set[str]:
 
 
 def _pools_by_mean(recipe: Recipe, start: Start) -> bool:
-    """Not for a pair of texts, which a sentence encoder has never read as one sequence."""
-    folder = start.weights
+    """For pairs of texts and for several labels, the first token scored better."""
+    folder, task = start.weights, recipe.task
     is_encoder = isinstance(folder, ModelFolder) and is_sentence_encoder(folder)
-    return is_encoder and isinstance(recipe.task, TextSettings) and not recipe.task.pair
+    return is_encoder and isinstance(task, ClassifySettings) and not (task.pair or task.multi_label)
 
 
 def _body_lr(of_recipe: float, width: int, steps: int) -> float:

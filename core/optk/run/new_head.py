@@ -9,11 +9,11 @@ from torch.nn import functional as F
 
 from optk.batch import Batch
 from optk.data.order import subset
+from optk.errors import InputError
 from optk.events import Job
 from optk.kernels import apply_kernels
 from optk.model.network import Network
 from optk.run.plan import Plan
-from optk.tasks.fine_tuning import pooled_vectors
 from optk.tasks.rows.classification import ClassExamples
 from optk.tasks.task import Observation
 from optk.training.evaluation import totals_of
@@ -34,10 +34,12 @@ def first_classifier(plan: Plan, weights: dict[str, Tensor]) -> Job[dict[str, Te
         return {"heads.classifier.bias": examples.log_odds()}
     if not plan.recipe.train.linear_probe:
         return {}
-    sample = np.arange(len(examples))[subset(len(examples), _PROBE_ROWS, plan.recipe.seed)]
-    features = yield from _classifier_inputs(plan, weights, examples, sample.tolist())
-    targets = np.concatenate([examples.target(examples.rows[i].label) for i in sample])
-    weight, bias = linear_probe(features, torch.from_numpy(targets).double())
+    if not plan.start.architecture.sequence_bias:
+        raise InputError(
+            f"train.linear_probe needs a classifier with a bias, which {plan.recipe.model.name} "
+            "cannot have. Remove the key."
+        )
+    weight, bias = linear_probe(*(yield from _features_and_targets(plan, weights, examples)))
     return {"heads.classifier.weight": weight.float(), "heads.classifier.bias": bias.float()}
 
 
@@ -62,18 +64,21 @@ def linear_probe(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     return unscaled, bias.detach() - unscaled @ center
 
 
-def _classifier_inputs(
-    plan: Plan, weights: dict[str, Tensor], examples: ClassExamples, sample: list[int]
-) -> Job[Tensor]:
-    architecture, settings = plan.start.architecture, plan.recipe.train
+def _features_and_targets(
+    plan: Plan, weights: dict[str, Tensor], examples: ClassExamples
+) -> Job[tuple[Tensor, Tensor]]:
+    architecture, settings, options = plan.start.architecture, plan.recipe.train, plan.task.options
+    assert options
     network = Network(architecture, "sequence").fill(weights)
-    del network.heads["classifier"]
+    del network.heads["classifier"]  # so that the network's "logits" are that layer's inputs
     apply_kernels(network, fused=uses_fused_kernels(settings, architecture, plan.device))
     Weights(network, plan.device, "fp32")
 
     def observe(network: Network, batch: Batch) -> Observation:
-        return Observation({}, rows=network.logits(pooled_vectors(network, batch)[0]))
+        return Observation({}, rows=torch.cat(options.logits_and_targets(network, batch), 1))
 
+    sample = np.arange(len(examples))[subset(len(examples), _PROBE_ROWS, plan.recipe.seed)]
     task = replace(plan.task, observe=observe)
-    totals = yield from totals_of(network, task, examples, settings, indices=sample)
-    return torch.from_numpy(totals.rows)
+    totals = yield from totals_of(network, task, examples, settings, indices=sample.tolist())
+    rows = torch.from_numpy(totals.rows)
+    return rows[:, : architecture.hidden], rows[:, architecture.hidden :]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from optk.model.hf_config import from_preset
+from optk.model.from_scratch import from_preset
 from optk.model.network import Network
 from optk.optim.schedules import lr_factor
 from optk.optim.update import Update

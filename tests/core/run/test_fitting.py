@@ -133,6 +133,45 @@ def test_mean_pooling_is_refused_for_a_decoder():
         plan_of(16, model__name="gpt", model__mean_pooling=True)
 
 
+def made_up_labels(name, labels):
+    """The labels that training gives to a text with itself, and to texts from different rows."""
+    rows = [
+        {"text": f"{n} {n + 100} Oslo", "pair": f"{n} {n + 100 if n % 2 else 'Lima'}", "label": x}
+        for n, x in enumerate(labels)
+    ]
+    keys = {"data__train": rows, "data__made_up_pairs": 0.9, "task__center": 0, "task__spread": 1}
+    keys = {key: x for key, x in keys.items() if name == "similarity" or "task" not in key}
+    examples = plan_of(1, name, **keys).splits.train
+    real = {
+        tuple(examples.framer.framing.wrap(*examples._inputs(x)[0]).tokens) for x in examples.rows
+    }
+    found, random = {"alike": set(), "unlike": set()}, np.random.default_rng(0)
+    for index in range(len(examples)):
+        example = examples.example(index, random)
+        first, second = np.split(example.tokens[1:], [example.second_segment - 1])
+        if tuple(example.tokens) not in real:
+            kind = "alike" if np.array_equal(first, second) else "unlike"
+            found[kind].add(tuple(example.targets["label"].labels[0]))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "alike", "unlike"),
+    [
+        ("similarity", [1, 5] * 30, {(5,)}, {(1,)}),
+        ("similarity", [5, 1] * 30, {(1,)}, {(5,)}),  # the labels are distances
+        ("classify", ["b", "a"] * 30, {(1, 0)}, {(0, 1)}),
+        ("classify", ["a", "a", "b", "b"] * 15, set(), set()),  # unrelated to the shared words
+        ("classify", ["a", "b", "c", "b"] * 15, set(), set()),
+        ("regress", [1, 5] * 30, set(), set()),
+    ],
+)
+def test_made_up_pairs_get_the_end_of_the_scale_that_the_real_ones_imply(
+    name, labels, alike, unlike
+):
+    assert made_up_labels(name, labels) == {"alike": alike, "unlike": unlike}
+
+
 def long_rows(words, filler="to ", **keys):
     rows = [
         {"text": f"{n} {filler * words}{place}", "label": place}

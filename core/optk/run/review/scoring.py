@@ -68,11 +68,13 @@ def final_scores(plan: Plan, run: Path, origin: Origin, state: RunState) -> Job[
         settings, scores = yield from _class_scores(plan, dev, logits / temperature, targets)
         recipe = recipe.model_copy(update={"task": settings})
         state = replace(state, best_predictions=scores.predictions)
-    if threshold := state.best_metrics.get("best_threshold"):  # it is a difference of logits
-        state = replace(state, best_metrics={"best_threshold": threshold / temperature})
     weights = with_temperature((yield from start.read_weights(recipe.task)), temperature)
-    export(run, origin.model_copy(update={"recipe": recipe}), state, weights)
-    return scores or (yield from rescored())
+    origin = origin.model_copy(update={"recipe": recipe})
+    export(run, origin, state, weights)
+    scores = scores or (yield from rescored())
+    if "best_threshold" in scores.metrics:  # a difference of logits, which have just changed
+        export(run, origin, replace(state, best_metrics=scores.metrics), weights)
+    return scores
 
 
 def _options(
