@@ -3,6 +3,7 @@
 import argparse
 import random
 import tempfile
+from functools import partial
 from itertools import batched
 from pathlib import Path
 from statistics import fmean
@@ -10,7 +11,7 @@ from statistics import fmean
 import optk
 from optk_cli.process import prepare_process
 
-TEST_ROWS, WINDOW_WORDS = 600, 100  # a window has about 128 tokens
+TEST_ROWS = 600
 SHORT = {"data.max_length": 128}
 
 
@@ -18,16 +19,18 @@ def whole(text):
     return [text]
 
 
-def windows(text):
-    return [" ".join(words) for words in batched(text.split(), WINDOW_WORDS)]
+def windows(size, text):
+    """100 words are about 128 tokens."""
+    return [" ".join(words) for words in batched(text.split(), size)]
 
 
-# How a text is cut into rows, and the settings. One epoch of windows already has the most tokens.
+# How a text is cut into rows, and the settings. Short windows make many rows, so one epoch.
 WAYS = {
     "the start, 128 tokens": (whole, SHORT | {"data.keep_end": False}),
     "the start and the end, 128 tokens": (whole, SHORT),
-    "windows of 128 tokens": (windows, SHORT | {"train.epochs": 1}),
-    "no settings": (whole, {}),
+    "windows of 128 tokens": (partial(windows, 100), SHORT | {"train.epochs": 1}),
+    "no settings: the start and the end, 512 tokens": (whole, {}),
+    "windows of 512 tokens": (partial(windows, 400), {}),
 }
 
 
