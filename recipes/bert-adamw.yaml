@@ -1,4 +1,4 @@
-# A 2-layer BERT under AdamW, which bert-fast is measured against
+# A 2-layer BERT under AdamW, which bert-tiny and bert-fast are measured against
 # optk pretrain bert-adamw --data books/
 # With only a few long documents, a second segment taken from another document would teach
 # next-sentence prediction only which book is which.

@@ -1,7 +1,8 @@
-# A 2-layer BERT under Muon, the optimizer that learned most per token
-# optk pretrain bert-fast --data books/
-extends: bert-adamw
-model: {init_std: 0.04}
-train: {steps: 2600}
-optimizer: {name: muon, lr: 0.007, gamma: 0.9}
-schedule: {name: linear, warmup: 0.25}
+# A 2-layer encoder with rotary positions under Muon, which learned most per token
+# optk pretrain --task mlm --data books/
+extends: bert-tiny
+task: {name: mlm, initial_mask_rate: 0.4}
+# With learned positions, the loss stays near that of token counts for hundreds of steps.
+model: {position_encoding: rotary, zero_init: true}
+train: {steps: 1000}
+schedule: {name: wsd, warmup: 0.05, decay: 0.5}

@@ -43,14 +43,15 @@ class Search:
         """Return an untried neighbour of the best point that still has one.
 
         The learning rate comes first, until the values on both sides of its best have been tried.
+        That is checked again after the warm-up changes, since a longer one allows a higher rate.
         Then every other setting gets one trial, before any gets a second.
         """
         if not scores:
             return self.start
         ranked = sorted(scores, key=lambda point: (-scores[point], point[_LR]))
         best = ranked[0]
-        tried_rates = {point[_LR] for point in scores}
-        if all(point[_LR] in tried_rates for point in self._along(best, _LR)):
+        tried = {(point[_LR], point[_WARMUP]) for point in scores}
+        if all((point[_LR], point[_WARMUP]) in tried for point in self._along(best, _LR)):
             for axis in self._unvaried(scores):
                 return self._along(best, axis)[0]
         all_diverged = scores[best] == -math.inf

@@ -82,7 +82,8 @@ def _default_recipe(keys: Keys, for_comparison: bool) -> Job[str]:
         return f"{kind}-trial"
     if kind == "gpt" and not model and not keys.get("data.train"):
         return "gpt-builtin"
-    return f"{kind}-tiny"
+    # No family with rotary positions has a head for the next sentence.
+    return "bert-fast" if task in ("mlm", "permutation-lm") else f"{kind}-tiny"
 
 
 def _describe(name: str) -> Job[_Model]:

@@ -51,8 +51,17 @@ def test_the_search_finds_the_best_of_every_setting_and_then_flags_no_edge(peak)
 
 @pytest.mark.parametrize(("trials", "left"), [(6, ["weight_decay"]), (7, [])])
 def test_once_the_learning_rate_is_enclosed_each_setting_gets_a_trial(trials, left):
-    found = tuned(ADAMW, lambda x: abs(doublings(x)) - x["warmup"] + x["beta1"], trials)
+    found = tuned(ADAMW, lambda x: abs(doublings(x)) + x["warmup"] + x["beta1"], trials)
     assert found.search.not_reached(found.scores) == left
+
+
+def test_a_longer_warm_up_gets_its_higher_learning_rate_before_the_betas_are_tried():
+    def loss(values):  # as in a post-norm transformer, where too high a rate gets stuck
+        highest = 0 if values["warmup"] > 0.1 else -1
+        return 5 if doublings(values) > highest else 4 - doublings(values) / 4 - values["warmup"]
+
+    best = tuned(ADAMW, loss, 6).best.settings
+    assert (doublings(best), best["warmup"]) == (0, 0.25)
 
 
 def test_a_best_value_at_the_edge_of_those_tried_is_flagged():
