@@ -36,6 +36,12 @@ def subset(size: int, limit: int | None, seed: int) -> Integers | slice:
     return np.sort(generator(seed, RandomStream.SUBSET).choice(size, limit, replace=False))
 
 
+def sample_indices(size: int, limit: int, seed: int) -> list[int]:
+    """Return the items that `subset` picks, as a list of their indices."""
+    indices: list[int] = np.arange(size)[subset(size, limit, seed)].tolist()
+    return indices
+
+
 class Order:
     """Chooses the examples of a step. An epoch takes every example once, in a new shuffle."""
 

@@ -36,7 +36,7 @@ from optk.training import hardware
 from optk.training.evaluation import evaluate
 
 _FIRST_GROUP, _LARGEST_GROUP = 256, 4096  # inputs held at a time; early answers come soon
-_WIDE = 384
+_WIDE = 384  # the smallest hidden size that uses the kernel for few rows
 _GROUP_OUTPUTS = 500_000  # and fewer inputs if each gets a probability for very many classes
 
 

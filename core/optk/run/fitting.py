@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from optk.data.order import subset
+from optk.data.order import sample_indices
 from optk.events import Job, Note
 from optk.model.folder import ModelFolder
 from optk.model.mean_pooling import is_sentence_encoder
@@ -60,7 +60,7 @@ def fit_inputs(source: Source, start: Start) -> Job[Source]:
 def _usual_length(source: RowSource, start: Start) -> int:
     """A row's sequence has its texts and, if it has choices, at most the longest."""
     rows = source.split.train
-    sample = [rows[i] for i in np.arange(len(rows))[subset(len(rows), _MEASURED_ROWS, seed=0)]]
+    sample = [rows[i] for i in sample_indices(len(rows), _MEASURED_ROWS, seed=0)]
     texts = [f"{x.text} {x.pair or ''} {max(x.items, key=len, default='')}".strip() for x in sample]
     lengths = [len(ids) for ids in start.tokenizer.encode(texts)]
     added = Framing.of(start.tokenizer).added(pair=bool(sample[0].pair or sample[0].items))
@@ -107,7 +107,7 @@ def _to_fit(recipe: Recipe) -> set[str]:
 
 
 def _pools_by_mean(recipe: Recipe, start: Start) -> bool:
-    """For pairs of texts and for several labels, the first token scored better."""
+    """Only for one class per text: for pairs and several labels, mean pooling scored worse."""
     folder, task = start.weights, recipe.task
     is_encoder = isinstance(folder, ModelFolder) and is_sentence_encoder(folder)
     return is_encoder and isinstance(task, ClassifySettings) and not (task.pair or task.multi_label)

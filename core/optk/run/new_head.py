@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from optk.batch import Batch
-from optk.data.order import subset
+from optk.data.order import sample_indices
 from optk.errors import InputError
 from optk.events import Job
 from optk.kernels import apply_kernels
@@ -77,8 +76,8 @@ def _features_and_targets(
     def observe(network: Network, batch: Batch) -> Observation:
         return Observation({}, rows=torch.cat(options.logits_and_targets(network, batch), 1))
 
-    sample = np.arange(len(examples))[subset(len(examples), _PROBE_ROWS, plan.recipe.seed)]
+    sample = sample_indices(len(examples), _PROBE_ROWS, plan.recipe.seed)
     task = replace(plan.task, observe=observe)
-    totals = yield from totals_of(network, task, examples, settings, indices=sample.tolist())
+    totals = yield from totals_of(network, task, examples, settings, indices=sample)
     rows = torch.from_numpy(totals.rows)
     return rows[:, : architecture.hidden], rows[:, architecture.hidden :]

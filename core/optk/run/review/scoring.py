@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from optk.batch import Batch
-from optk.data.order import subset
+from optk.data.order import sample_indices
 from optk.events import Job, Note
 from optk.metrics.calibration import best_temperature, mean_loss
 from optk.metrics.scores import Scores
@@ -72,7 +72,8 @@ def final_scores(plan: Plan, run: Path, origin: Origin, state: RunState) -> Job[
     origin = origin.model_copy(update={"recipe": recipe})
     export(run, origin, state, weights)
     scores = scores or (yield from rescored())
-    if "best_threshold" in scores.metrics:  # a difference of logits, which have just changed
+    # The no-answer threshold is a difference of logits, so it changes with the temperature.
+    if "best_threshold" in scores.metrics:
         export(run, origin, replace(state, best_metrics=scores.metrics), weights)
     return scores
 
@@ -92,7 +93,7 @@ def _options(
         return Observation({}, rows=torch.stack(padded, 1))
 
     most = _MOST_LOGITS // width if isinstance(dev, ClassExamples) else _MOST_EXAMPLES
-    sample = np.arange(len(dev))[subset(len(dev), most, seed=0)].tolist()
+    sample = sample_indices(len(dev), most, seed=0)
     task = replace(plan.task, observe=observe)
     totals = yield from totals_of(network, task, dev, recipe.train, alone=True, indices=sample)
     logits, targets = torch.from_numpy(totals.rows).unbind(1)
