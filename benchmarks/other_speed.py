@@ -207,7 +207,7 @@ def starting(inputs, rounds):
 
     base = ["--model", inputs.model("bert-base")]
     commands = {
-        "`gpt-tiny` on the books": ["pretrain", "--data", inputs.data / "books"],
+        "`gpt-fast` on the books": ["pretrain", "--data", inputs.data / "books"],
         "BERT-base on the books": ["pretrain", *base, "--data", inputs.data / "books"],
         "BERT-base on MRPC": ["finetune", *base, "--task", "mrpc", "--data", inputs.data / "glue"],
         "BERT-base on SQuAD": [

@@ -3,6 +3,6 @@
 extends: bert-tiny
 task: {name: mlm, initial_mask_rate: 0.4}
 # With learned positions, the loss stays near that of token counts for hundreds of steps.
-model: {position_encoding: rotary, zero_init: true}
+model: {head_size: 32, position_encoding: rotary, zero_init: true, base_width: 128}
 train: {steps: 1000}
 schedule: {name: wsd, warmup: 0.05, decay: 0.5}

@@ -1,4 +1,4 @@
-# gpt-tiny for as long as the built-in text allows: beyond that, it memorises
+# gpt-fast for as long as the built-in text allows: beyond that, it memorises
 # optk pretrain
-extends: gpt-tiny
+extends: gpt-fast
 train: {steps: 150}

@@ -90,12 +90,16 @@ FAMILIES = {
         lambda: transformers.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"])),
         _GPT_SIZES | {"bos_token_id": 0, "eos_token_id": 0},
     ),
+    "gpt_neox": (
+        lambda: transformers.GPTNeoXTokenizer(**_byte_pairs(["<|endoftext|>", "<|padding|>"])),
+        _BERT_SIZES | {"use_parallel_residual": False, "rotary_pct": 1.0, "eos_token_id": 0},
+    ),
     "qwen3": (
         lambda: transformers.Qwen2Tokenizer(**_byte_pairs(["<|endoftext|>"])),
         _BERT_SIZES | {"num_key_value_heads": 4, "eos_token_id": 0},
     ),
 }
-DECODERS = ["openai-gpt", "gpt2", "qwen3"]
+DECODERS = ["openai-gpt", "gpt2", "gpt_neox", "qwen3"]
 AUTO_CLASSES = {
     "causal-lm": transformers.AutoModelForCausalLM,
     "mlm": transformers.AutoModelForMaskedLM,
@@ -115,7 +119,7 @@ def has_auto_class(family, task):
     """transformers has none for GPT-1's fine-tuned heads, nor for every family's choices."""
     if family == "openai-gpt":
         return task == "causal-lm"
-    return task != "choice" or family not in ("gpt2", "qwen3", "jina_embeddings_v3")
+    return task != "choice" or family not in (*DECODERS, "jina_embeddings_v3")
 
 
 def save_family(folder, family, task=None, width=32, spread=0.1, **settings):

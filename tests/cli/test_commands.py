@@ -95,7 +95,7 @@ def test_recipes_are_listed_and_a_printed_one_runs_as_a_file(story):
         ("pretrain --set train.step=3", "Did you mean train.steps?"),
         ("pretrain --set model.heads=5", "multiple of model.heads"),
         ("pretrain --set train.device=cuda:99", "GPU(s)"),
-        ("pretrain --set model.feed_forward=7", "always 4 x model.hidden"),
+        ("pretrain gpt-tiny --set model.feed_forward=7", "always 4 x model.hidden"),
         ("pretrain --data a.txt b.txt c.txt", "put a glob in quotes"),
         ("pretrain .", "Give data with --data"),
         ("pretrain --out .. --dry-run", "is not empty"),

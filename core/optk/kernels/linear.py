@@ -12,9 +12,10 @@ from optk.model.layers import MLP, gelu
 
 _APPROXIMATIONS = {"tanh": "tanh", "erf": "none"}  # each form of GELU, as torch names it
 _SMALLEST = 1 << 14  # a smaller matrix does not repay the kernel that is built for each shape
-# torch gives fp32 to MKL, which runs at under half of oneDNN's speed on AMD's processors.
+# torch gives fp32 to MKL, which on AMD's processors with AVX-512 runs at under half of oneDNN's
+# speed. With only AVX2, MKL is the faster one.
 _ONEDNN = {
-    torch.float32: torch.backends.cpu.get_cpu_capability().startswith("AVX"),
+    torch.float32: torch.backends.cpu.get_cpu_capability() == "AVX512",
     torch.bfloat16: cpu_has_bf16(),
 }
 _ONEDNN = _ONEDNN if torch.backends.mkldnn.is_available() else {}

@@ -41,7 +41,7 @@ def from_preset(
     name = holder or preset.family
     family = FAMILIES[name]
     layers, hidden = settings.layers or preset.layers, settings.hidden or preset.hidden
-    heads = settings.heads or max(hidden // HEAD_SIZE, 1)
+    heads = settings.heads or max(hidden // (settings.head_size or HEAD_SIZE), 1)
     if hidden % heads:
         raise InputError(
             f"model.hidden ({hidden}) must be a multiple of model.heads ({heads}). Change either."

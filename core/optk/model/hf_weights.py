@@ -43,7 +43,8 @@ def import_weights(
         if any(tensor.shape != shape for tensor in tensors):
             raise InputError(f"{source}: the shape of {parts[0]} does not fit config.json.")
         # A copy, since a mapped file's tensors are unaligned and change with the file.
-        weights[name] = torch.cat(tensors).float().contiguous()
+        weight = _regrouped_if_needed(torch.cat(tensors), name, family, architecture.heads, 3)
+        weights[name] = weight.float().contiguous()
     return weights
 
 
@@ -53,7 +54,8 @@ def export_weights(
     family, exported = FAMILIES[architecture.family], {}
     for name, weight in weights.items():
         names = _their_names(name, family, head)
-        for theirs, part in zip(names, weight.detach().cpu().chunk(len(names)), strict=True):
+        stored = _regrouped_if_needed(weight.detach().cpu(), name, family, 3, architecture.heads)
+        for theirs, part in zip(names, stored.chunk(len(names)), strict=True):
             exported[theirs] = _transposed_if_needed(part, name, family).contiguous()
     return exported
 
@@ -83,3 +85,15 @@ def _bare_name(name: str, family: Family) -> str:
 
 def _transposed_if_needed(weight: Tensor, name: str, family: Family) -> Tensor:
     return weight.t() if family.transposed and name.startswith("body.blocks.") else weight
+
+
+def _regrouped_if_needed(
+    weight: Tensor, name: str, family: Family, outer: int, inner: int
+) -> Tensor:
+    """Reorder the rows of a qkv layer from [outer, inner, head size] to [inner, outer, head size].
+
+    optk keeps all queries, then all keys, then all values: [3, heads, head size].
+    """
+    if not (family.qkv_by_head and ".qkv." in name):
+        return weight
+    return torch.unflatten(weight, 0, (outer, inner, -1)).transpose(0, 1).flatten(0, 2)

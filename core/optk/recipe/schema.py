@@ -57,9 +57,9 @@ class BenchmarkSettings(Section):
 class ModelSettings(Section):
     # The keys that only a preset without pretrained weights takes.
     FROM_SCRATCH: ClassVar = (
-        *("layers", "hidden", "heads", "feed_forward", "positions", "position_encoding"),
-        *("rotary_base", "norm_placement", "qk_norm", "activation", "gated", "bias"),
-        "tie_embeddings",
+        *("layers", "hidden", "heads", "head_size", "feed_forward", "positions"),
+        *("position_encoding", "rotary_base", "norm_placement", "qk_norm", "activation"),
+        *("gated", "bias", "tie_embeddings"),
     )
 
     name: Name = Field(
@@ -76,7 +76,8 @@ class ModelSettings(Section):
         "not pretrained",
     )
     hidden: Count | None = key(None, "the hidden size")
-    heads: Count | None = key(None, "attention heads; by default, hidden / 64")
+    heads: Count | None = key(None, "attention heads; by default, hidden / `head_size`")
+    head_size: Count | None = key(None, "the width of a head; by default, 64")
     feed_forward: Count | None = key(
         None,
         "the feed-forward size; by default 4 x hidden, which GPT-1 always has, or "
@@ -108,8 +109,21 @@ class ModelSettings(Section):
         None, "the normalization; `batch` is for encoders only; by default, the model's"
     )
     init_std: Positive = key(0.02, "the standard deviation of new matrices and embeddings")
+    base_width: Count | None = key(
+        None,
+        "the hidden size for which `init_std` and `optimizer.lr` were tuned. At another size, both "
+        "are multiplied by √(base_width / hidden)",
+    )
     mean_pooling: bool = key(False, "add a block that gives a new head the mean of the tokens")
     zero_init: bool = key(False, "start the last matrix of each branch of a new block at zero")
+
+    def width_factor(self, hidden: int) -> float:
+        """The factor on `init_std` and on the learning rate, for a model of this hidden size.
+
+        A random matrix, and Muon's update, both stretch a vector by √hidden times the size of
+        their entries. This factor keeps that stretch the same at every width.
+        """
+        return math.sqrt((self.base_width or hidden) / hidden)
 
     @model_validator(mode="after")
     def _base_has_positions(self) -> Self:

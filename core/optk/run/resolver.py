@@ -83,7 +83,8 @@ def _default_recipe(keys: Keys, for_comparison: bool) -> Job[str]:
     if kind == "gpt" and not model and not keys.get("data.train"):
         return "gpt-builtin"
     # No family with rotary positions has a head for the next sentence.
-    return "bert-fast" if task in ("mlm", "permutation-lm") else f"{kind}-tiny"
+    learns_next_sentence = kind == "bert" and task not in ("mlm", "permutation-lm")
+    return "bert-tiny" if learns_next_sentence else f"{kind}-fast"
 
 
 def _describe(name: str) -> Job[_Model]:

@@ -22,7 +22,8 @@ def make_trainer(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Traine
     new = network.heads_lacking(weights) if weights else []
     if new:
         yield Note(f"The body of {recipe.model.name} gets a new head: {', '.join(new)}.")
-    network.fill(weights, recipe.seed, recipe.model.init_std, recipe.model.zero_init)
+    init_std = recipe.model.init_std * recipe.model.width_factor(network.architecture.hidden)
+    network.fill(weights, recipe.seed, init_std, recipe.model.zero_init)
     if "classifier" in new:
         first = yield from first_classifier(plan, network.state_dict())
         network.load_state_dict(first, strict=False)
@@ -49,8 +50,10 @@ def make_workload(plan: Plan, checkpoint: Checkpoint | None = None) -> Job[Workl
         ranked = (yield from easiest_first(plan)) if ranked is None else ranked
         order = Curriculum(ranked, size, recipe.seed, settings, plan.steps)
 
+    peak_lr = recipe.optimizer.lr * recipe.model.width_factor(plan.start.architecture.hidden)
+
     def learning_rate(step: int) -> float:
-        return recipe.optimizer.lr * lr_factor(recipe.schedule, step, plan.steps)
+        return peak_lr * lr_factor(recipe.schedule, step, plan.steps)
 
     stopping = recipe.extras.early_stopping
     return Workload(

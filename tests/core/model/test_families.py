@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from families import FAMILIES, has_auto_class, pretraining_task, save_family
 from optk.batch import Example, pack
 from optk.events import finish
-from optk.kernels import apply_kernels, private_ops
+from optk.kernels import apply_kernels, linear, private_ops
 from optk.model.folder import open_model
 from optk.model.hf_weights import export_weights
 from optk.model.network import Network
@@ -83,6 +83,8 @@ def test_outputs_and_all_gradients_match_transformers(family, task):
     any_loss(expected, labels).backward()
     # A tied weight has two names.
     theirs = dict(reference.named_parameters(remove_duplicate=False))
+    if family == "gpt_neox" and task == "causal-lm":  # its files keep the layer's older name
+        theirs["embed_out.weight"] = reference.get_output_embeddings().weight
 
     plain, head = load(task)
     for prepare in (lambda same: same, apply_kernels, partial(apply_kernels, fused=True)):
@@ -95,6 +97,13 @@ def test_outputs_and_all_gradients_match_transformers(family, task):
         assert {theirs[name] for name in gradients} == set(reference.parameters())
         for name, gradient in gradients.items():
             torch.testing.assert_close(gradient, theirs[name].grad, atol=1e-4, rtol=0)
+
+
+@pytest.fixture(autouse=True)
+def onednn_wherever_it_runs(monkeypatch):
+    """optk leaves it out where it is slower, but these tests should cover it on any x86 CPU."""
+    if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        monkeypatch.setitem(linear._ONEDNN, torch.float32, True)
 
 
 def test_the_oracles_width_takes_the_matmul_kernel_and_the_plain_model_does_not(monkeypatch):

@@ -14,14 +14,16 @@ from optk.events import finish
 from optk.kernels import apply_kernels
 from optk.model.folder import write_model
 from optk.model.from_scratch import check_savable, from_preset
+from optk.model.hf_config import read_config, write_config
 from optk.model.network import Network
 from optk.model.trained import Trained
-from optk.recipe import revise
+from optk.recipe import read_recipe, revise, shipped_recipes
 from optk.recipe.loading import parse_setting
 from optk.recipe.presets import PRESETS
 from optk.recipe.schema import ModelSettings
 from optk.recipe.tasks import TASK_SETTINGS
 from optk.run.plan import make_plan
+from optk.run.resolver import resolve_recipe
 from optk.run.setup import make_trainer, make_workload
 from samples import CPU, logged, run, small_recipe
 
@@ -49,6 +51,8 @@ def new_network(task, **traits):
         ("mlm", MODERN, "modernbert"),
         ("mlm", MODERN | {"bias": False}, "modernbert"),
         ("causal-lm", {"norm_placement": "pre", "feed_forward": 96}, "gpt2"),
+        ("causal-lm", ROTARY | {"norm_placement": "pre", "heads": 4}, "gpt_neox"),
+        ("causal-lm", ROTARY | {"norm_placement": "pre", "tie_embeddings": False}, "gpt_neox"),
         ("causal-lm", QWEN3, "qwen3"),
         ("causal-lm", QWEN3 | {"activation": "squared-relu", "tie_embeddings": False}, "qwen3"),
     ],
@@ -115,6 +119,69 @@ def test_a_pretrained_decoder_with_new_traits_loads_with_its_tokenizer(story, mo
     assert not theirs.lm_head.weight.equal(theirs.model.embed_tokens.weight)
     tokenizer = transformers.AutoTokenizer.from_pretrained("run/model")
     assert tokenizer.decode(tokenizer("Ada sails").input_ids).strip() == "Ada sails"
+
+
+@pytest.mark.parametrize(("hidden", "heads", "factor"), [(32, 1, 2), (128, 4, 1), (512, 16, 0.5)])
+def test_a_recipe_carries_its_learning_rate_and_init_over_to_another_width(
+    story, hidden, heads, factor
+):
+    keys = {"data.train": str(story), "data.max_length": 16, "model.hidden": hidden}
+    recipe = read_recipe("gpt-fast", keys, {"model.layers": 1, "schedule.name": "constant"})
+    plan = finish(make_plan(recipe))
+    assert plan.start.architecture.heads == heads
+    assert finish(make_workload(plan)).learning_rate(500) == pytest.approx(0.012 * factor)
+    matrix = finish(make_trainer(plan)).masters["body.blocks.0.qkv.weight"]
+    assert matrix.std().item() == pytest.approx(0.03 * factor, rel=0.05)
+
+
+def test_a_number_of_heads_replaces_the_recipes_head_size():
+    recipe = read_recipe("bert-fast", {"model.heads": 1})
+    assert from_preset(PRESETS["bert-tiny"], recipe.model, 90).heads == 1
+
+
+FROM_SCRATCH = [
+    name
+    for name in shipped_recipes()
+    if read_recipe(name).task.pretraining and not read_recipe(name).model.pretrained
+]
+
+
+@pytest.mark.parametrize("name", FROM_SCRATCH)
+def test_every_shipped_recipes_model_has_the_same_size_in_transformers(name):
+    shipped = read_recipe(name)
+    check_savable(shipped.model, shipped.task)
+    head = shipped.task.head
+    architecture = from_preset(PRESETS[shipped.model.name], shipped.model, 100, head=head)
+    config = transformers.AutoConfig.for_model(**write_config(architecture))
+    auto_class = AUTO_CLASSES.get(shipped.task.name, transformers.AutoModelForPreTraining)
+    with torch.device("meta"):
+        theirs = auto_class.from_config(config)
+    assert Network(architecture, head).parameter_count() == theirs.num_parameters()
+
+
+@pytest.mark.parametrize(
+    ("keys", "model_type"),
+    [
+        ({}, "gpt_neox"),
+        ({"model.name": "gpt-mini", "data.train": "books"}, "gpt_neox"),
+        ({"task.name": "mlm"}, "jina_embeddings_v3"),
+        ({"task.name": "permutation-lm"}, "jina_embeddings_v3"),
+        ({"task.name": "mlm-nsp"}, "bert"),
+    ],
+)
+def test_pretraining_without_a_recipe_has_rotary_positions_where_a_family_can(keys, model_type):
+    model = finish(resolve_recipe(None, keys)).model
+    assert from_preset(PRESETS[model.name], model, 90).family == model_type
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [({"use_parallel_residual": True}, "use_parallel_residual"), ({"rotary_pct": 0.5}, "0.5 of")],
+)
+def test_a_gpt_neox_that_computes_otherwise_is_refused(setting, message):
+    config = save_family("model", "gpt_neox", **setting).config.to_dict()
+    with pytest.raises(InputError, match=message):
+        read_config(config, "model")
 
 
 def test_zero_init_makes_new_blocks_pass_their_input_on_and_changes_no_other_weight():

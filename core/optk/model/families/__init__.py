@@ -6,6 +6,7 @@ from optk.model.families.electra import ELECTRA
 from optk.model.families.family import Family
 from optk.model.families.gpt1 import GPT1
 from optk.model.families.gpt2 import GPT2
+from optk.model.families.gpt_neox import GPT_NEOX
 from optk.model.families.jina import JINA
 from optk.model.families.modernbert import MODERNBERT
 from optk.model.families.qwen3 import QWEN3
@@ -22,5 +23,6 @@ FAMILIES: dict[str, Family] = {
     "jina_embeddings_v3": JINA,
     "openai-gpt": GPT1,
     "gpt2": GPT2,
+    "gpt_neox": GPT_NEOX,
     "qwen3": QWEN3,
 }

@@ -76,6 +76,7 @@ class Family:
     # For a family whose files come in two layouts: gives a file's weights the names used here.
     renamed: Callable[[Mapping[str, Tensor]], Mapping[str, Tensor]] = lambda weights: weights
     transposed: bool = False  # the blocks' matrices are stored as [inputs, outputs]
+    qkv_by_head: bool = False  # the rows of each head's query, key and value lie together
     any_feed_forward: bool = True  # False: it is always 4 x hidden
     separators: int = 1  # between the two texts of a pair
     int8_by_default: bool = False  # it has passed benchmarks/int8_scores.py
