@@ -40,16 +40,18 @@ def markdown(tables: Iterable[Table], notes: Iterable[str]) -> str:
 
 def latex(tables: Iterable[Table], notes: Iterable[str]) -> str:
     """Return a `table` environment for each table. The notes follow as comments."""
-    lines = [r"% Needs \usepackage{booktabs}."]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for title, rows in tables:
         headings, *body = (" & ".join(map(_latex_text, cells)) + r" \\" for cells in rows)
         lines += [
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{_latex_text(title)}}}",
+            # This shrinks a table only if it is wider than the text.
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
             *(r"\toprule", headings, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}",
             "",
         ]
