@@ -25,7 +25,7 @@ SMALL_DECODER = {
 
 
 def with_difficulty(rows):
-    """A row is as hard as a linear model, which has not seen it, finds its label unlikely."""
+    """A row's difficulty is 1 minus its label's probability under a cross-validated model."""
     texts, labels = [row["text"] for row in rows], [row["label"] for row in rows]
     model = make_pipeline(TfidfVectorizer(), LogisticRegression())
     probabilities = cross_val_predict(model, texts, labels, method="predict_proba")
