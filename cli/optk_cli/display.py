@@ -157,7 +157,8 @@ class Display:
         rows[trial.variant] = history, best, seeds
         if not self.console.is_interactive:
             self._printed_at = time.monotonic()
-            self._print(f"{trial.variant}: {trial.metric} {summary}")
+            metric = "" if trial.value is None else f"{trial.metric} "
+            self._print(f"{trial.variant}: {metric}{summary}")
 
     def _describe(self, event: Stepped) -> str:
         """Describe a step. Loss and speed are moving averages, since single steps are noisy."""

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from optk.events import Note, Progress, Stepped
+from optk.events import Note, Progress, Stepped, Tried
 from optk.recipe import shipped_recipes
 from optk_cli import display
 from samples import as_json, optk, prose, save_reference
@@ -159,6 +159,19 @@ def test_the_display_shows_progress_and_users_text_as_typed(terminal, monkeypatc
     assert "[red]=1+1 :smile: \\x1b]0;title\\x07" in text and "Fetching [red]" in text
     assert "loss 2.500  lr 1.0e-03  1,500 tok/s  0:00:20 left" in text
     assert ("\x1b" in text) == terminal
+
+
+@pytest.mark.parametrize(
+    ("value", "pruned", "outcome"),
+    [(3.5, False, "loss 3.5000"), (None, True, "pruned"), (None, False, "diverged")],
+)
+def test_a_trials_line_names_the_metric_only_before_a_score(value, pruned, outcome):
+    def job():
+        yield Tried("adamw", 0.01, 0.1, {}, None, "loss", value, pruned, best=False)
+
+    output = io.StringIO()
+    display.Display(Console(file=output, width=120)).follow(job())
+    assert output.getvalue() == f"adamw: {outcome} at learning rate 0.01, warm-up 10%\n"
 
 
 @pytest.mark.parametrize("script", ["speed.py", "corpus.py", "int8_scores.py"])

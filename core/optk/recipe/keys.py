@@ -34,7 +34,7 @@ _LENGTH_KEYS = ("train.steps", "train.epochs", "train.minutes")
 _EXCLUSIVE_KEYS = (
     *permutations(_LENGTH_KEYS, 2),
     ("train.batch_size", "train.batch_tokens"),
-    ("model.head_size", "model.heads"),
+    *permutations(("model.head_size", "model.heads")),
 )
 # The keys that each item of `train.fit` decides.
 FITTED_KEYS = {

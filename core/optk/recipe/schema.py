@@ -77,7 +77,7 @@ class ModelSettings(Section):
     )
     hidden: Count | None = key(None, "the hidden size")
     heads: Count | None = key(None, "attention heads; by default, hidden / `head_size`")
-    head_size: Count | None = key(None, "the width of a head; by default, 64")
+    head_size: Count | None = key(None, "the width of a head, in place of `heads`; by default, 64")
     feed_forward: Count | None = key(
         None,
         "the feed-forward size; by default 4 x hidden, which GPT-1 always has, or "
@@ -126,7 +126,9 @@ class ModelSettings(Section):
         return math.sqrt((self.base_width or hidden) / hidden)
 
     @model_validator(mode="after")
-    def _base_has_positions(self) -> Self:
+    def _keys_agree(self) -> Self:
+        if self.heads and self.head_size:
+            raise ValueError("set either heads or head_size, since each decides the other")
         if self.rotary_base and not self.position_encoding:
             raise ValueError("rotary_base needs position_encoding: rotary")
         return self

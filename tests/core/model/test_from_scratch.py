@@ -139,6 +139,11 @@ def test_a_number_of_heads_replaces_the_recipes_head_size():
     assert from_preset(PRESETS["bert-tiny"], recipe.model, 90).heads == 1
 
 
+def test_heads_and_head_size_together_are_refused():
+    with pytest.raises(InputError, match="either heads or head_size"):
+        read_recipe("bert-fast", {"model.heads": 1, "model.head_size": 32})
+
+
 FROM_SCRATCH = [
     name
     for name in shipped_recipes()

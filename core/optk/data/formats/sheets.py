@@ -17,7 +17,8 @@ def read_sheet(path: Path, name: str | None) -> Iterator[tuple[str, Sequence[Any
         names = book.sheet_names
         if name is not None:
             names = [sheet_name for sheet_name in names if sheet_name == name]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        named = (book.get_sheet_by_name(each, load_merged_cells=False) for each in names)
+        sheets = [sheet for sheet in named if sheet.height]
         if len(sheets) > 1 or not names:
             raise InputError(
                 f"{path} has the sheets {', '.join(book.sheet_names)}. Name the one to read: "
