@@ -52,8 +52,29 @@ def orthogonalise(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     x = matrix.T if tall else matrix  # so that G is the smaller of X Xᵀ and Xᵀ X
     # Normalised before the cast, since a gradient may be too small for fp16.
     x = (x / x.norm().clamp(min=_SMALLEST_NORM)).to(dtype)
-    for _ in range(_ITERATIONS):
-        gram = x @ x.T
-        polynomial = torch.addmm(gram, gram, gram, beta=_B, alpha=_C)
-        x = torch.addmm(x, polynomial, x, beta=_A)
+    rows, columns = x.shape
+    # Iterating on G alone saves work on a wide X, but amplifies rounding too much for 16 bits.
+    if columns >= 2 * rows and dtype == torch.float32:
+        x = _product_of_iterations(x @ x.T) @ x
+    else:
+        for _ in range(_ITERATIONS):
+            x = torch.addmm(x, _polynomial(x @ x.T), x, beta=_A)
     return x.T if tall else x
+
+
+def _product_of_iterations(gram: Tensor) -> Tensor:
+    """The one square matrix that does to X what all the iterations do.
+
+    An iteration multiplies X by P = a I + b G + c G², so the next G is P G P.
+    """
+    identity = torch.eye(len(gram), device=gram.device)
+    product = factor = _polynomial(gram).add_(identity, alpha=_A)
+    for _ in range(_ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram).add_(identity, alpha=_A)
+        product = factor @ product
+    return product
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    return torch.addmm(gram, gram, gram, beta=_B, alpha=_C)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
+from optk.optim.muon import orthogonalise
 from optk.optim.update import Update
 from optk.recipe.optimizers import OptimizerSettings
 
@@ -38,6 +39,17 @@ def test_muon_follows_its_equation_even_for_tiny_gradients(shape, precision, err
         theta = theta - eta * (0.2 * max(shape) ** 0.5 * direction + 0.1 * theta)
         update.step(eta)
     assert (weight - theta).norm() < error * theta.norm()
+
+
+@pytest.mark.parametrize("shape", [(128, 128), (128, 512), (512, 128)])
+@pytest.mark.parametrize("rank", [1, 8, 128])
+def test_rounding_stays_small_when_a_gradient_has_few_directions(shape, rank):
+    torch.manual_seed(rank)
+    gradient = (
+        torch.randn(shape[0], rank) * torch.logspace(0, -6, rank) @ torch.randn(rank, shape[1])
+    )
+    expected = orthogonalised(gradient)
+    assert (orthogonalise(gradient, torch.float32) - expected).norm() < 1e-3 * expected.norm()
 
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
